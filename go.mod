@@ -1,0 +1,3 @@
+module github.com/synchint/synchint
+
+go 1.26.0
