@@ -1,0 +1,173 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/synchint/synchint/pipeline"
+)
+
+const (
+	pullWait = time.Second
+	// A stage that is behind takes small parcels together, up to these bounds, and so spends its
+	// fixed cost once. It never waits for more to arrive.
+	joinParcels = 64
+	joinBytes   = 16 << 10
+)
+
+// subscriber is a message.Subscriber that prefetches nothing, keeps a slow handler's parcel
+// claimed, and lets handlers finish on a stop. The stock ones cancel running handlers, which
+// would leave sends of unknown outcome at every deploy.
+type subscriber struct {
+	broker *Broker
+	stage  pipeline.Stage
+}
+
+// Subscriber returns a subscriber bound to the stage's consumer, which Ensure creates.
+func (b *Broker) Subscriber(stage pipeline.Stage) message.Subscriber {
+	return subscriber{b, stage}
+}
+
+func (s subscriber) Subscribe(ctx context.Context, _ string) (<-chan *message.Message, error) {
+	out := make(chan *message.Message)
+	var workers sync.WaitGroup
+	for range s.stage.Workers {
+		workers.Go(func() { s.work(ctx, out) })
+	}
+	go func() {
+		workers.Wait()
+		close(out)
+	}()
+	return out, nil
+}
+
+// Close leaves the connection and the consumer alone: both are shared.
+func (subscriber) Close() error { return nil }
+
+func (s subscriber) work(ctx context.Context, out chan<- *message.Message) {
+	var consumer jetstream.Consumer
+	for failures := 0; ctx.Err() == nil; {
+		var err error
+		if consumer == nil {
+			consumer, err = s.broker.js.Consumer(ctx, s.broker.config.Namespace, s.stage.Name())
+		}
+		if err == nil {
+			err = s.pull(ctx, consumer, out)
+		}
+		if err == nil || errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
+			failures = 0
+			continue
+		}
+		failures++
+		s.broker.repair.Send() // which also logs what is wrong
+		pipeline.Sleep(ctx, pipeline.Backoff(failures, 20*time.Millisecond, time.Second))
+	}
+}
+
+// delivery is one parcel as the broker handed it over.
+type delivery struct {
+	jetstream.Msg
+	meta *jetstream.MsgMetadata
+}
+
+// pull waits for one parcel, adds what else is already waiting, and sees them handled.
+func (s subscriber) pull(ctx context.Context, consumer jetstream.Consumer, out chan<- *message.Message) error {
+	pullCtx, cancel := context.WithTimeout(ctx, pullWait)
+	held, err := collect(consumer.Fetch(1, jetstream.FetchContext(pullCtx)))
+	cancel()
+	if len(held) == 0 {
+		return err
+	}
+	if more := min(int(held[0].meta.NumPending), joinParcels-1, joinBytes/(len(held[0].Data())+1)-1); more > 0 {
+		extra, _ := collect(consumer.FetchNoWait(more)) // a failure shows at the next pull
+		held = append(held, extra...)
+	}
+	caughtUp := held[len(held)-1].meta.NumPending == 0
+	for len(held) > 0 {
+		count := joinable(held)
+		s.settle(held[:count], ctx.Err() == nil && s.handle(ctx, held, count, out))
+		held = held[count:]
+	}
+	if caughtUp {
+		pipeline.Sleep(ctx, s.stage.Rest)
+	}
+	return nil
+}
+
+func collect(batch jetstream.MessageBatch, err error) ([]delivery, error) {
+	if err != nil {
+		return nil, err
+	}
+	var held []delivery
+	for msg := range batch.Messages() {
+		if meta, err := msg.Metadata(); err == nil {
+			held = append(held, delivery{msg, meta})
+		}
+	}
+	return held, batch.Error()
+}
+
+// joinable counts the leading parcels that may go as one. A redelivered one goes alone, so that a
+// bad parcel cannot hold back its neighbours twice.
+func joinable(held []delivery) int {
+	size := 0
+	for i, parcel := range held {
+		if size += len(parcel.Data()); size > joinBytes || parcel.meta.NumDelivered > 1 || len(parcel.Data()) == 0 {
+			return max(i, 1)
+		}
+	}
+	return len(held)
+}
+
+// handle passes the first count parcels to the router, and keeps all that are held claimed meanwhile.
+func (s subscriber) handle(ctx context.Context, held []delivery, count int, out chan<- *message.Message) (acked bool) {
+	payload := slices.Clip(held[0].Data())
+	for _, parcel := range held[1:count] {
+		payload = append(payload, parcel.Data()...)
+	}
+	msg := message.NewMessage(held[0].Headers().Get(jetstream.MsgIDHeader), payload)
+	msg.Metadata.Set(pipeline.MetaSequence, strconv.FormatUint(held[0].meta.Sequence.Stream, 10))
+	msg.Metadata.Set(pipeline.MetaDeliveries, strconv.FormatUint(held[0].meta.NumDelivered, 10))
+	msg.Metadata.Set(pipeline.MetaParcels, strconv.Itoa(count))
+	handlerCtx, cancel := pipeline.Detach(ctx)
+	defer cancel()
+	msg.SetContext(handlerCtx)
+	out <- msg
+
+	progress := time.NewTicker(ackWait / 3)
+	defer progress.Stop()
+	for {
+		select {
+		case <-msg.Acked():
+			return true
+		case <-msg.Nacked():
+			return false
+		case <-progress.C:
+			if handlerCtx.Err() != nil {
+				return false // the handler ignores its context
+			}
+			for _, parcel := range held {
+				_ = parcel.InProgress() // if lost, the parcel is repeated, which every stage tolerates
+			}
+		}
+	}
+}
+
+// settle does not wait for the server: a lost reply only causes a repeat.
+func (subscriber) settle(parcels []delivery, acked bool) {
+	for _, parcel := range parcels {
+		if acked {
+			_ = parcel.Ack()
+		} else {
+			_ = parcel.NakWithDelay(pipeline.Backoff(int(parcel.meta.NumDelivered), 100*time.Millisecond, 5*time.Second))
+		}
+	}
+}

@@ -1,0 +1,107 @@
+package pipeline
+
+import (
+	"encoding/binary"
+	"errors"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/uuid"
+)
+
+// codec walks an item's fields in either direction, so that each layout is written once.
+// Numbers are unsigned varints; text and lists start with their length.
+type codec struct {
+	reading bool
+	// data is what has been written so far, or what is left to read.
+	data []byte
+	err  error
+}
+
+var errTruncated = errors.New("it ends inside a field")
+
+func (c *codec) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+	c.data = nil
+}
+
+func (c *codec) take(size uint64) []byte {
+	if size > uint64(len(c.data)) {
+		c.fail(errTruncated)
+		return nil
+	}
+	taken := c.data[:size]
+	c.data = c.data[size:]
+	return taken
+}
+
+func number[N ~int | ~int64 | ~uint8 | ~uint64](c *codec, n *N) {
+	if !c.reading {
+		c.data = binary.AppendUvarint(c.data, uint64(*n))
+		return
+	}
+	value, size := binary.Uvarint(c.data)
+	if size <= 0 {
+		c.fail(errTruncated)
+		return
+	}
+	*n, c.data = N(value), c.data[size:]
+}
+
+func list[T any](c *codec, items *[]T, fields func(*T, *codec)) {
+	count := uint64(len(*items))
+	number(c, &count)
+	if !c.reading {
+		for i := range *items {
+			fields(&(*items)[i], c)
+		}
+		return
+	}
+	// Items are appended as they are read, so a false count allocates nothing.
+	for ; count > 0 && c.err == nil; count-- {
+		var item T
+		*items = append(*items, item)
+		fields(&(*items)[len(*items)-1], c)
+	}
+}
+
+func (c *codec) text(s *string) {
+	size := uint64(len(*s))
+	number(c, &size)
+	if !c.reading {
+		c.data = append(c.data, *s...)
+		return
+	}
+	// Postgres would refuse such text, and with it every other item of the statement.
+	if *s = string(c.take(size)); !utf8.ValidString(*s) || strings.IndexByte(*s, 0) >= 0 {
+		c.fail(errors.New("a field is not UTF-8 text"))
+	}
+}
+
+func (c *codec) id(id *uuid.UUID) {
+	if c.reading {
+		copy(id[:], c.take(uint64(len(id))))
+	} else {
+		c.data = append(c.data, id[:]...)
+	}
+}
+
+func (c *codec) flag(b *bool) {
+	var bit uint8
+	if *b {
+		bit = 1
+	}
+	if number(c, &bit); c.reading {
+		*b = bit != 0
+	}
+}
+
+func (c *codec) time(t *time.Time) {
+	micros := t.UnixMicro()
+	if number(c, &micros); c.reading {
+		*t = time.UnixMicro(micros).UTC()
+	}
+}
