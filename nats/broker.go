@@ -38,20 +38,18 @@ type Config struct {
 	MaxAge time.Duration
 	// OwnsLimits makes this process apply the limits above to a stream that already exists.
 	OwnsLimits bool
-	// BuiltIn stages get a consumer whether or not this process runs them, so that none misses a
-	// parcel by starting late. A missing one is recreated near the end of the stream.
-	BuiltIn []pipeline.Stage
-	// Custom stages get a consumer that starts at the beginning of the stream.
-	Custom []pipeline.Stage
-	Logger *slog.Logger
+	// Follower waits for the stream instead of creating it, as a process that does not know the limits must.
+	Follower bool
+	Logger   *slog.Logger
 }
 
 // Broker is one deployment's view of NATS. It is safe for concurrent use.
 type Broker struct {
-	config Config
-	conn   *nats.Conn
-	js     jetstream.JetStream
-	repair pipeline.Signal
+	config          Config
+	conn            *nats.Conn
+	js              jetstream.JetStream
+	repair          pipeline.Signal
+	builtIn, custom []pipeline.Stage
 	// state is the last State that Ensure saw, and nil while the broker is not usable.
 	state         atomic.Pointer[State]
 	limitsApplied atomic.Bool
@@ -93,6 +91,13 @@ func New(conn *nats.Conn, config Config) (*Broker, error) {
 	}
 	return &Broker{config: config, conn: conn, js: js, repair: pipeline.NewSignal()}, nil
 }
+
+// Declare names the stages whose consumers Ensure keeps. Call it once, before Ensure or Watch.
+//
+// A built-in stage gets its consumer whether or not this process runs it, so that none misses a
+// parcel by starting late; a missing one is recreated near the end of the stream. A custom stage's
+// starts at the beginning.
+func (b *Broker) Declare(builtIn, custom []pipeline.Stage) { b.builtIn, b.custom = builtIn, custom }
 
 // Namespace starts every subject of the deployment, and is the name of its stream.
 func (b *Broker) Namespace() string { return b.config.Namespace }

@@ -37,7 +37,6 @@ type State struct {
 // Lag is how far one stage has got.
 type Lag struct {
 	Subject string
-	BuiltIn bool
 	// Waiting counts the parcels that the stage has not acknowledged.
 	Waiting uint64
 	// Floor is the sequence up to which the stage will be given nothing more.
@@ -85,13 +84,13 @@ func (b *Broker) ensure(ctx context.Context) (*State, error) {
 	info := stream.CachedInfo()
 	state.Stream, state.FirstSequence, state.LastSequence = info.Config.Metadata[identityKey], info.State.FirstSeq, info.State.LastSeq
 
-	for i, stage := range slices.Concat(b.config.BuiltIn, b.config.Custom) {
-		builtIn := i < len(b.config.BuiltIn)
+	for i, stage := range slices.Concat(b.builtIn, b.custom) {
+		builtIn := i < len(b.builtIn)
 		consumer, err := b.ensureConsumer(ctx, stream, stage, builtIn)
 		if err != nil {
 			return nil, fmt.Errorf("consumer %s: %w", stage.Name(), err)
 		}
-		lag := Lag{Subject: stage.Subject(), BuiltIn: builtIn, Floor: consumer.AckFloor.Stream,
+		lag := Lag{Subject: stage.Subject(), Floor: consumer.AckFloor.Stream,
 			Waiting: consumer.NumPending + uint64(consumer.NumAckPending)}
 		if lag.Waiting == 0 {
 			lag.Floor = max(lag.Floor, state.LastSequence)
@@ -116,7 +115,7 @@ func (b *Broker) ensureStream(ctx context.Context) (jetstream.Stream, error) {
 		Metadata:   map[string]string{identityKey: uuid.NewString()},
 	}
 	stream, err := b.js.Stream(ctx, want.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	if errors.Is(err, jetstream.ErrStreamNotFound) && !b.config.Follower {
 		if want.Replicas == 0 && b.conn.ConnectedClusterName() != "" && len(b.conn.Servers()) >= 3 {
 			want.Replicas = 3
 		}

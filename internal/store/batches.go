@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/synchint/synchint/pipeline"
+)
+
+// The intents are read from the parcel's row and not from its message, so that a repeated message
+// finds nothing and a forgotten recipient is gone. Rows are locked in key order.
+const coalesceIntents = `
+WITH retired AS (
+    DELETE FROM synchint.parcels WHERE id = ANY ($1::uuid[]) AND feed = 'intents' RETURNING intents
+), intent AS MATERIALIZED (
+    SELECT i.* FROM retired, unnest(retired.intents) i
+), recorded AS (
+    INSERT INTO synchint.intent_keys (key) SELECT key FROM intent ORDER BY key ON CONFLICT DO NOTHING RETURNING key
+), change AS (
+    SELECT d.id AS device_id, i.topic, i.tenant, d.slot, i.revision, i.traceparent,
+        CASE WHEN i.origin_recipient = r.id THEN i.origin_device END AS origin_device
+    FROM intent i, unnest(i.recipients) r(id), LATERAL (
+        SELECT id, slot FROM synchint.devices d
+        WHERE d.tenant = i.tenant AND d.recipient = r.id AND d.state = 'active'
+            AND (d.recipient = i.origin_recipient AND d.device = i.origin_device) IS NOT TRUE
+        OFFSET 0
+    ) d
+    WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
+)
+INSERT INTO synchint.batch_topics AS b (device_id, topic, tenant, slot, revision, due_at, origin_device, traceparent)
+SELECT device_id, topic, tenant, slot, max(revision),
+    now() + coalesce(($3::interval[])[array_position($2::text[], slot)], interval '0'),
+    CASE WHEN count(origin_device) = count(*) AND min(origin_device) = max(origin_device) THEN min(origin_device) END,
+    max(traceparent)
+FROM change GROUP BY device_id, topic, tenant, slot ORDER BY device_id, topic
+ON CONFLICT (device_id, topic) DO UPDATE
+SET revision = greatest(b.revision, excluded.revision), traceparent = coalesce(b.traceparent, excluded.traceparent),
+    origin_device = CASE WHEN b.origin_device = excluded.origin_device THEN b.origin_device END
+WHERE excluded.revision > b.revision OR b.origin_device IS NOT NULL`
+
+// Coalesce retires intent parcels, records their keys, and opens or extends the batches of their
+// recipients' devices. It returns how many topics of batches it wrote.
+func (s *Store) Coalesce(ctx context.Context, rows []uuid.UUID, slots []Slot) (int, error) {
+	return s.exec(ctx, redoable, coalesceIntents, pgIDs(rows), slotNames(slots),
+		column(slots, func(s *Slot) pgtype.Interval { return interval(s.Window()) }))
+}
+
+// A topic b is confirmed once its device has synced to its revision.
+const topicConfirmed = `coalesce((
+    SELECT true FROM synchint.watermarks w
+    WHERE w.device_id = b.device_id AND w.topic = b.topic AND w.revision >= b.revision LIMIT 1), false)`
+
+// One closer works on a slot at a time, and the attempt's key catches the rare one that starts
+// from an older snapshot. Topics are frozen from what DELETE returns under their row locks; one
+// that is locked or added meanwhile stays, and is the next batch.
+//
+// The budget is the generic cell rate algorithm. Each attempt carries the budget before it, and
+// counts against it only once submitted, so an attempt that is never submitted needs no refund.
+const (
+	closeHead = `
+WITH due AS (
+    SELECT device_id, tenant FROM synchint.batch_topics
+    WHERE slot = $1 AND due_at <= now() AND (SELECT pg_try_advisory_xact_lock(hashtextextended('synchint.close.' || $1, 0)))`
+	closeTail = `
+    LIMIT $2 FOR UPDATE SKIP LOCKED
+), paced AS MATERIALIZED (
+    SELECT due.device_id, d.tenant, d.recipient, d.device, d.slot, last.revision + 1 AS batch_revision, budget.whole_at,
+        greatest(last.submitted_at + pace.min_gap, budget.whole_at - pace.refill * (pace.burst - 1)) AS allowed_at,
+        CASE WHEN last.unfinished THEN
+            now() + least(greatest((now() - last.closed_at) / 2, interval '20 milliseconds'), interval '3 seconds')
+        END AS previous_until
+    FROM (SELECT DISTINCT device_id FROM due) due
+    LEFT JOIN LATERAL (SELECT * FROM synchint.devices d WHERE d.id = due.device_id OFFSET 0) d ON true
+    LEFT JOIN LATERAL (
+        SELECT * FROM synchint.attempt_records a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
+        ORDER BY a.batch_revision DESC LIMIT 1
+    ) a ON true,
+    LATERAL (
+        SELECT coalesce(a.batch_revision, d.pruned_revision) AS revision, a.closed_at,
+            a.state IN ('registered', 'prepared', 'submitted', 'refused') AS unfinished,
+            CASE WHEN a.id IS NULL THEN d.pruned_submitted_at ELSE a.submitted_at END AS submitted_at,
+            CASE WHEN a.id IS NULL THEN d.pruned_budget_at ELSE a.budget_at END AS budget_at
+    ) last,
+    LATERAL (SELECT array_position($3::text[], d.platform) AS i) platform,
+    LATERAL (SELECT ($4::interval[])[i] AS min_gap, ($5::integer[])[i] AS burst, ($6::interval[])[i] AS refill) pace,
+    LATERAL (
+        SELECT CASE WHEN last.submitted_at IS NULL THEN last.budget_at
+            ELSE greatest(last.budget_at, last.submitted_at) + pace.refill END AS whole_at
+    ) budget
+), decided AS MATERIALIZED (
+    SELECT *, CASE WHEN slot <> $1 THEN now() -- enrolled in another slot since: that slot's closer takes it
+        WHEN greatest(allowed_at, previous_until) > now() THEN greatest(allowed_at, previous_until) END AS held_until
+    FROM paced
+), held AS (
+    UPDATE synchint.batch_topics SET slot = d.slot, due_at = d.held_until,
+        held_for = CASE d.held_until WHEN d.allowed_at THEN 'budget' WHEN d.previous_until THEN 'previous_attempt' END
+    FROM decided d, LATERAL (
+        SELECT ctid AS row FROM synchint.batch_topics b
+        WHERE b.device_id = d.device_id AND b.due_at <= now() FOR UPDATE SKIP LOCKED
+    ) free
+    WHERE d.held_until IS NOT NULL AND batch_topics.ctid = free.row
+), taken AS (
+    DELETE FROM synchint.batch_topics b
+    USING decided d, LATERAL (
+        SELECT ctid AS row FROM synchint.batch_topics b WHERE b.device_id = d.device_id FOR UPDATE SKIP LOCKED
+    ) free
+    WHERE d.held_until IS NULL AND b.ctid = free.row
+    RETURNING b.device_id, b.topic, b.revision, b.origin_device, b.traceparent,
+        d.tenant, d.recipient, d.device, d.batch_revision, d.whole_at
+), frozen AS (
+    SELECT device_id, tenant, recipient, device, batch_revision, whole_at,
+        array_agg(topic) AS topics, array_agg(revision) AS revisions,
+        CASE WHEN count(origin_device) = count(*) AND min(origin_device) = max(origin_device) THEN min(origin_device) END AS origin_device,
+        (array_agg(traceparent) FILTER (WHERE traceparent IS NOT NULL))[1:8] AS traceparents
+    FROM taken b
+    WHERE device IS NOT NULL AND NOT ` + topicConfirmed + `
+    GROUP BY device_id, tenant, recipient, device, batch_revision, whole_at
+), registered AS (
+    INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
+        updated_at, max_tries, budget_at, tenant, slot, origin_device, topics, revisions, traceparents)
+    SELECT ((SELECT synchint.id_prefix(now()) || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14, 15))
+            || lpad(to_hex(row_number() OVER ()), 4, '0'))::uuid,
+        device_id, batch_revision, $7, now(), now() + $8::interval,
+        synchint.request_hash(tenant, recipient, device, batch_revision, $1, $7, now() + $8::interval, topics, revisions),
+        now(), $9, whole_at, tenant, $1, origin_device, topics, revisions, traceparents
+    FROM frozen
+    RETURNING id, tries, deadline
+), ` + appendParcel + `
+SELECT (SELECT count(*) FROM due), (SELECT count(*) FROM registered), (SELECT coalesce(max(tenant), '') FROM due)`
+
+	closeOldest = closeHead + ` ORDER BY due_at` + closeTail
+	closeInTurn = closeHead + ` AND tenant > $10 ORDER BY tenant, due_at` + closeTail
+)
+
+// appendParcel gives the attempts of a "registered" step, all of slot $1, to the relay.
+const appendParcel = `appended AS (
+    INSERT INTO synchint.parcels (feed, slot, size, deadline, attempt_ids, tries)
+    SELECT 'closed', $1, count(*), min(deadline), array_agg(id), array_agg(tries + 1) FROM registered HAVING count(*) > 0
+)`
+
+// Closing asks for due batches of one slot to be closed.
+type Closing struct {
+	Slot      Slot
+	Limit     int
+	Freshness time.Duration
+	MaxTries  int
+	// AfterTenant, if set, takes the tenants after this one in place of the oldest batches.
+	AfterTenant *string
+}
+
+// Closed is what became of a Closing.
+type Closed struct {
+	// Due counts the topics looked at. Those that were not registered were held or confirmed.
+	Due        int
+	Registered int
+	LastTenant string
+}
+
+// Close freezes due batches, registers their attempts and appends their parcel, in one transaction.
+func (s *Store) Close(ctx context.Context, c Closing) (Closed, error) {
+	budgets := c.Slot.Budgets()
+	sql, args := closeOldest, []any{c.Slot.Name, c.Limit,
+		column(budgets, func(p *pipeline.Budget) string { return string(p.Platform) }),
+		column(budgets, func(p *pipeline.Budget) pgtype.Interval { return interval(p.MinGap) }),
+		column(budgets, func(p *pipeline.Budget) int { return p.Burst }),
+		column(budgets, func(p *pipeline.Budget) pgtype.Interval { return interval(p.Refill) }),
+		c.Slot.Identity, interval(c.Freshness), c.MaxTries}
+	if c.AfterTenant != nil {
+		sql, args = closeInTurn, append(args, *c.AfterTenant)
+	}
+	closed, err := query(ctx, s, redoable, pgx.RowToStructByPos[Closed], sql, args...)
+	if err != nil {
+		return Closed{}, err
+	}
+	return closed[0], nil
+}

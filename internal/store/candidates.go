@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/synchint/synchint/pipeline"
+)
+
+// The reasons for a denial that Go code also names. The others are in selectCandidates.
+const (
+	ReasonExpired      = "deadline_passed"
+	ReasonForgotten    = "forgotten"
+	ReasonSlotChanged  = "slot_changed"
+	ReasonUnauthorized = "unauthorized"
+)
+
+// Candidate is an attempt that waits for the try that its Ref names, as things stand now.
+type Candidate struct {
+	pipeline.Ref
+	// Target has its name only, unless the candidate was loaded for sending.
+	Target   Target
+	Identity int64
+	// Topics are those that the device has not confirmed.
+	Topics []string
+	// Denial is why our own tables forbid the push, or empty.
+	Denial string
+	// Remaining is the time until the freshness deadline.
+	Remaining    time.Duration
+	Traceparents []string
+}
+
+const (
+	candidateColumns = `
+SELECT ref.position, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce(d.device, ''), a.identity, open.topics,
+    CASE
+        WHEN d.id IS NULL THEN '` + ReasonForgotten + `'
+        WHEN a.deadline <= now() THEN '` + ReasonExpired + `'
+        WHEN a.state = 'registered' AND a.request_hash <> synchint.request_hash(d.tenant, d.recipient, d.device,
+            a.batch_revision, a.slot, a.identity, a.deadline, a.topics, a.revisions) THEN 'request_hash_mismatch'
+        WHEN d.state = 'dead' THEN 'token_dead'
+        WHEN d.state <> 'active' THEN 'not_enrolled'
+        WHEN d.slot <> a.slot THEN '` + ReasonSlotChanged + `'
+        WHEN d.expires_at <= now() THEN 'enrollment_expired'
+        WHEN d.paused_identity = a.identity THEN 'paused'
+        WHEN d.muted THEN 'muted'
+        WHEN d.suppressed_until > now() THEN 'suppressed'
+        WHEN a.origin_device = d.device THEN 'origin'
+        WHEN cardinality(open.topics) = 0 THEN 'synced'
+        ELSE ''
+    END`
+	candidateTables = `
+FROM unnest($1::uuid[], $2::integer[], $3::text[]) WITH ORDINALITY ref(id, try, slot, position)
+JOIN LATERAL (SELECT * FROM synchint.attempt_records a WHERE a.id = ref.id OFFSET 0) a ON a.slot = ref.slot AND ` + awaitsTry + `
+LEFT JOIN LATERAL (SELECT * FROM synchint.devices d WHERE d.id = a.device_id OFFSET 0) d ON true,
+LATERAL (
+    SELECT CASE WHEN (SELECT true FROM synchint.watermarks w WHERE w.device_id = a.device_id LIMIT 1) THEN ARRAY(
+        SELECT topic FROM (SELECT a.device_id, unnest(a.topics) AS topic, unnest(a.revisions) AS revision) b
+        WHERE NOT ` + topicConfirmed + `
+    ) ELSE a.topics END AS topics OFFSET 0
+) open`
+
+	selectCandidates = candidateColumns + candidateTables
+	selectSendable   = candidateColumns + `, coalesce(d.key_id, ''), d.sealed_token, coalesce(d.platform, ''),
+    coalesce(d.push_group, ''), coalesce(d.generation, 0), coalesce(d.enrolled_at, now()), a.deadline - now(), a.traceparents` +
+		candidateTables + ` WHERE a.state = 'prepared'`
+
+	selectBreakers = `SELECT (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name = $1),
+    (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name = '` + AuthorityBreaker + `')`
+)
+
+// Candidates is the live state of a set of references.
+type Candidates struct {
+	// Waiting leaves out references whose attempt has moved on.
+	Waiting          []Candidate
+	SlotBreaker      BreakerState
+	AuthorityBreaker BreakerState
+}
+
+// LoadCandidates reads what a live check needs. With toSend it takes only prepared attempts, all
+// of one slot, and also reads their tokens. refs must not be empty.
+func (s *Store) LoadCandidates(ctx context.Context, refs []pipeline.Ref, toSend bool) (loaded Candidates, err error) {
+	var (
+		c        Candidate
+		position int
+	)
+	sql, fields := selectCandidates, []any{&position, &c.Target.Tenant, &c.Target.Recipient, &c.Target.Device, &c.Identity, &c.Topics, &c.Denial}
+	if toSend {
+		sql, fields = selectSendable, append(fields, &c.Target.KeyID, &c.Target.Sealed, (*string)(&c.Target.Platform),
+			&c.Target.Group, &c.Target.Generation, &c.Target.EnrolledAt, &c.Remaining, &c.Traceparents)
+	}
+	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
+		loaded.Waiting = make([]Candidate, 0, len(refs))
+		ids, tries := refColumns(refs, func(r *pipeline.Ref) *pipeline.Ref { return r })
+		batch.Queue(sql, ids, tries, column(refs, func(r *pipeline.Ref) string { return r.Slot })).Query(func(rows pgx.Rows) error {
+			_, err := pgx.ForEachRow(rows, fields, func() error {
+				c.Ref = refs[position-1]
+				c.Target.Slot = c.Slot
+				loaded.Waiting = append(loaded.Waiting, c)
+				return nil
+			})
+			return err
+		})
+		batch.Queue(selectBreakers, refs[0].Slot).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&loaded.SlotBreaker, &loaded.AuthorityBreaker)
+		})
+	})
+	return loaded, err
+}
+
+// refColumns returns the two arrays that every transition guards on.
+func refColumns[T any](items []T, ref func(*T) *pipeline.Ref) (ids []pgtype.UUID, tries []int32) {
+	return column(items, func(item *T) pgtype.UUID { return pgID(ref(item).Attempt) }),
+		column(items, func(item *T) int32 { return int32(ref(item).Try) })
+}

@@ -1,0 +1,93 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// A device keeps what the closer needs of its last attempt, so batch revisions and budgets go on.
+// Attempts of a device that a product's transaction has locked are left for a later pass.
+const pruneAttempts = `
+WITH pruned AS (
+    DELETE FROM synchint.attempt_records WHERE ctid = ANY (ARRAY(
+        SELECT a.ctid FROM synchint.attempt_records a
+        WHERE a.id < synchint.first_id_at(now() - $1::interval) AND a.updated_at < now() - $1::interval
+            AND a.state NOT IN ('registered', 'prepared', 'submitted', 'refused') AND a.poll_at IS NULL
+            AND coalesce((SELECT true FROM synchint.devices d WHERE d.id = a.device_id FOR NO KEY UPDATE SKIP LOCKED),
+                (SELECT false FROM synchint.devices d WHERE d.id = a.device_id), true)
+        ORDER BY a.id LIMIT $2 FOR UPDATE SKIP LOCKED))
+    RETURNING id, device_id, batch_revision, budget_at, submitted_at
+), evidence AS (
+    DELETE FROM synchint.reconciliations WHERE attempt_id = ANY (ARRAY(SELECT id FROM pruned))
+), remembered AS (
+    UPDATE synchint.devices d
+    SET pruned_revision = last.batch_revision, pruned_budget_at = last.budget_at, pruned_submitted_at = last.submitted_at
+    FROM (SELECT DISTINCT ON (device_id) * FROM pruned ORDER BY device_id, batch_revision DESC) last
+    WHERE d.id = ANY (ARRAY[last.device_id]) AND d.pruned_revision < last.batch_revision
+)
+SELECT count(*) FROM pruned`
+
+func pruneByAge(table, column string) string {
+	return `WITH pruned AS (DELETE FROM ` + table + ` WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM ` + table + ` WHERE ` + column + ` < now() - $1::interval ORDER BY ` + column + ` LIMIT $2
+		FOR UPDATE SKIP LOCKED)) RETURNING 1) SELECT count(*) FROM pruned`
+}
+
+// intentKeyLife is how long a repeated Notify is recognised.
+const intentKeyLife = 24 * time.Hour
+
+// Prune deletes up to limit old rows of each table, and reports whether any table has more.
+func (s *Store) Prune(ctx context.Context, retention time.Duration, limit int) (more bool, err error) {
+	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
+		prune := func(sql string, age time.Duration) {
+			batch.Queue(sql, interval(age), limit).QueryRow(func(row pgx.Row) error {
+				var count int
+				err := row.Scan(&count)
+				more = more || count == limit
+				return err
+			})
+		}
+		prune(pruneAttempts, retention)
+		prune(pruneByAge("synchint.intent_keys", "recorded_at"), intentKeyLife)
+		// A watermark must outlast the longest that pacing holds a batch, whatever the retention.
+		prune(pruneByAge("synchint.watermarks", "synced_at"), max(retention, intentKeyLife))
+		prune(pruneByAge("synchint.set_aside", "recorded_at"), retention)
+		prune(pruneByAge("synchint.breakers", "expires_at"), 0)
+	})
+	return more, err
+}
+
+const dropSuperseded = `
+DELETE FROM synchint.watermarks WHERE ctid = ANY (ARRAY(
+    SELECT old.row
+    FROM (SELECT DISTINCT device_id, topic FROM synchint.watermarks WHERE synced_at > now() - $1::interval) recent,
+    LATERAL (
+        SELECT ctid AS row FROM synchint.watermarks w WHERE w.device_id = recent.device_id AND w.topic = recent.topic
+        ORDER BY w.revision DESC, w.synced_at DESC, ctid OFFSET 1
+    ) old))`
+
+// CompactWatermarks keeps only the highest watermark of each topic confirmed within this long.
+func (s *Store) CompactWatermarks(ctx context.Context, within time.Duration) error {
+	_, err := s.exec(ctx, redoable, dropSuperseded, interval(within))
+	return err
+}
+
+// The fixed list keeps the names safe to put in a statement. Only a table's owner may vacuum it.
+const selectBloated = `
+SELECT name FROM unnest(ARRAY['synchint.outbox', 'synchint.parcels', 'synchint.batch_topics', 'synchint.claims']) name,
+    LATERAL (SELECT * FROM pg_class WHERE oid = name::regclass) class
+WHERE pg_has_role(class.relowner, 'USAGE')
+    AND pg_stat_get_dead_tuples(class.oid) > 2000 + pg_stat_get_live_tuples(class.oid) / 5`
+
+// VacuumQueues vacuums the queue tables that need it, and counts them. Each poll steps over the
+// index entries of deleted rows, and autovacuum looks only once a minute.
+func (s *Store) VacuumQueues(ctx context.Context) (int, error) {
+	rows, _ := s.pool.Query(ctx, selectBloated) // the error shows in CollectRows
+	tables, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	for i := 0; err == nil && i < len(tables); i++ {
+		_, err = s.pool.Exec(ctx, `VACUUM (SKIP_LOCKED, INDEX_CLEANUP ON, PARALLEL 0) `+tables[i])
+	}
+	return len(tables), err
+}

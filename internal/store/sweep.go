@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Chores says which of the sweeper's jobs have anything to do.
+type Chores struct {
+	StaleClaims bool
+	OldParcels  bool
+	Backoffs    bool
+}
+
+const selectChores = `
+SELECT coalesce((SELECT stale_at <= now() FROM synchint.claims ORDER BY stale_at LIMIT 1), false),
+    (SELECT id FROM synchint.parcels WHERE created_at < now() - interval '1 second' ORDER BY slot, created_at LIMIT 1) IS NOT NULL,
+    (SELECT id FROM synchint.attempt_records WHERE due_at IS NOT NULL ORDER BY slot, due_at LIMIT 1) IS NOT NULL`
+
+// Chores is the idle sweeper's poll: one cheap query.
+func (s *Store) Chores(ctx context.Context) (c Chores, err error) {
+	err = s.pool.QueryRow(ctx, selectChores).Scan(&c.StaleClaims, &c.OldParcels, &c.Backoffs)
+	return c, err
+}
+
+// QuarantineStale looks at up to limit overdue claims, and quarantines their tries that have no outcome.
+func (s *Store) QuarantineStale(ctx context.Context, limit int) (claims, quarantined int, err error) {
+	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
+		batch.Queue(quarantineStale, limit).QueryRow(func(row pgx.Row) error { return row.Scan(&claims, &quarantined) })
+	})
+	return claims, quarantined, err
+}
+
+// EndBackoffs hands up to limit of a slot's attempts whose wait is over to the relay, and counts them.
+func (s *Store) EndBackoffs(ctx context.Context, slot string, limit int) (int, error) {
+	counts, err := query(ctx, s, redoable, pgx.RowTo[int], endBackoffs, slot, limit)
+	if err != nil {
+		return 0, err
+	}
+	return counts[0], nil
+}
+
+// Expire ends unsent attempts whose deadline has passed, and retires the parcels that they leave empty.
+func (s *Store) Expire(ctx context.Context, limit int) error {
+	return s.transact(ctx, redoable, func(batch *pgx.Batch) {
+		batch.Queue(expireUnsent, limit)
+		batch.Queue(`DELETE FROM synchint.parcels p WHERE slot > '' AND deadline <= now() AND ` + parcelIsSpent)
+	})
+}

@@ -1,0 +1,34 @@
+package sweeper
+
+import (
+	"context"
+	"time"
+)
+
+// pruner returns the pass that deletes old rows. With a backlog it rests as long as it worked.
+func (s Sweeper) pruner() func(context.Context) (time.Duration, error) {
+	idle := min(max(s.Retention/10, interval), 30*time.Second)
+	compactedAt := time.Now().Add(-time.Minute)
+	return func(ctx context.Context) (time.Duration, error) {
+		start := time.Now()
+		if since := start.Sub(compactedAt); since >= idle {
+			// The overlap catches watermarks whose transactions committed late.
+			if err := s.Store.CompactWatermarks(ctx, since+idle/2); err != nil {
+				return 0, err
+			}
+			compactedAt = start
+		}
+		more, err := s.Store.Prune(ctx, s.Retention, rowLimit)
+		if more {
+			return time.Since(start), err
+		}
+		return idle, err
+	}
+}
+
+// vacuum spends at most a twentieth of its time, since an old snapshot can make it fruitless.
+func (s Sweeper) vacuum(ctx context.Context) (time.Duration, error) {
+	start := time.Now()
+	_, err := s.Store.VacuumQueues(ctx)
+	return max(3*interval, 20*time.Since(start)), err
+}

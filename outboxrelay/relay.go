@@ -1,0 +1,126 @@
+// Package outboxrelay moves committed work from Postgres to the stream.
+//
+// A round packs waiting intents into a parcel row, taking turns between tenants, then publishes the
+// parcel rows that are due. A row stays until the stage that consumes it has committed. If the
+// relay dies before publishing, the row's lease ends and any relay publishes it, under the same
+// dedup id. Any number of relays may run.
+package outboxrelay
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/synchint/synchint/internal/store"
+	"github.com/synchint/synchint/nats"
+	"github.com/synchint/synchint/pipeline"
+)
+
+const (
+	// The poll slows from busyPoll to idlePoll over the first seconds without work.
+	busyPoll = 2 * time.Millisecond
+	idlePoll = 70 * time.Millisecond
+	// maxInFlight caps the recipients queued for coalesce, and so how long a newcomer waits there.
+	maxInFlight = 8 * pipeline.MaxItems
+	maxParcels  = 16
+)
+
+// Relay publishes the outbox.
+type Relay struct {
+	store  *store.Store
+	broker *nats.Broker
+	logger *slog.Logger
+
+	turn     store.RelayTurn
+	lastWork time.Time
+	// expectWork skips the cheap poll that would only say so.
+	expectWork atomic.Bool
+	peerPolled atomic.Pointer[time.Time]
+	polled     func()
+}
+
+// New does no I/O.
+func New(pool *pgxpool.Pool, broker *nats.Broker, logger *slog.Logger) *Relay {
+	return &Relay{store: store.New(pool), broker: broker, logger: logger,
+		turn: store.RelayTurn{MaxInFlight: maxInFlight, MaxParcels: maxParcels}}
+}
+
+// Run blocks until ctx ends.
+func (r *Relay) Run(ctx context.Context) error {
+	wake := pipeline.NewSignal()
+	polled, leave, err := r.broker.JoinRelays(func() {
+		r.expectWork.Store(true)
+		wake.Send()
+	}, func() { r.peerPolled.Store(new(time.Now())) })
+	if err != nil {
+		return err
+	}
+	defer leave()
+	r.polled = polled
+	pipeline.Loop{Name: "relay", Pass: r.pass, Wake: wake, Rest: time.Millisecond, Logger: r.logger}.Run(ctx)
+	return nil
+}
+
+func (r *Relay) pass(ctx context.Context) (time.Duration, error) {
+	if _, err := r.broker.State(); err != nil {
+		return idlePoll, nil // the broker reports its own outage
+	}
+	wait := min(max(time.Since(r.lastWork)/50, busyPoll), idlePoll)
+	if !r.expectWork.Swap(false) {
+		// Idle relays leave the polling to one of them, so replicas add no load.
+		if peer := r.peerPolled.Load(); wait == idlePoll && peer != nil && time.Since(*peer) < idlePoll {
+			return idlePoll - time.Since(*peer) + idlePoll/10 + rand.N(idlePoll/10), nil
+		}
+		waiting, err := r.store.OutboxWaiting(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if !waiting {
+			if wait == idlePoll {
+				r.polled()
+			}
+			return wait, nil
+		}
+	}
+
+	claimed, err := r.store.ClaimOutgoing(ctx, r.turn)
+	if err != nil {
+		return 0, err
+	}
+	r.turn.Published, r.turn.AfterTenant = nil, claimed.LastTenant
+	if len(claimed.Parcels) == 0 {
+		return wait, nil
+	}
+	r.lastWork = time.Now()
+	r.expectWork.Store(true) // at least the placements
+	for _, parcel := range claimed.Parcels {
+		placement, err := r.publish(ctx, parcel)
+		if err != nil {
+			return 0, err
+		}
+		r.turn.Published = append(r.turn.Published, placement)
+	}
+	if claimed.Recipients >= pipeline.MaxItems || len(claimed.Parcels) == maxParcels {
+		return 0, nil
+	}
+	return busyPoll, nil
+}
+
+func (r *Relay) publish(ctx context.Context, parcel store.Outgoing) (store.Placement, error) {
+	if len(parcel.Refs) > 0 {
+		return publish(ctx, r.broker, pipeline.Closed, parcel, parcel.Refs)
+	}
+	return publish(ctx, r.broker, pipeline.Intents, parcel, parcel.Intents)
+}
+
+func publish[T any](ctx context.Context, to pipeline.Publisher, feed pipeline.Feed[T], row store.Outgoing, items []T) (store.Placement, error) {
+	id := fmt.Sprintf("%s.%d", row.ID, row.Drives) // a re-drive under the old id would be dropped
+	position, err := feed.Publish(ctx, to, id, pipeline.Parcel[T]{Rows: []uuid.UUID{row.ID}, Items: items})
+	return store.Placement{Row: row.ID, Subject: feed.Subject(), Position: position}, err
+}

@@ -1,0 +1,96 @@
+package coalesce
+
+import (
+	"context"
+	"time"
+
+	"github.com/synchint/synchint/internal/store"
+	"github.com/synchint/synchint/pipeline"
+)
+
+const (
+	// idlePoll finds batches that another replica opened and did not live to close.
+	idlePoll    = time.Second
+	blockedPoll = 250 * time.Millisecond
+	// turnInterval spaces the passes that go by tenant, which may step over many batches not yet due.
+	turnInterval = 50 * time.Millisecond
+)
+
+// turn keeps one slot fair. Batches close oldest first; while there is a backlog, some passes go
+// round the tenants instead, so that a small one does not wait behind a giant.
+type turn struct {
+	backlog     bool
+	afterTenant string
+	takenAt     time.Time
+	progressAt  time.Time
+}
+
+// RunCloser closes due batches until ctx ends. Any number may run.
+func (c *Coalescer) RunCloser(ctx context.Context) {
+	pipeline.Loop{Name: "closer", Pass: c.closeDue, Wake: c.opened, Rest: c.rest, Logger: c.config.Logger}.Run(ctx)
+}
+
+func (c *Coalescer) closeDue(ctx context.Context) (time.Duration, error) {
+	loads, err := c.store.Loads(ctx, c.slots)
+	if err != nil {
+		return 0, err
+	}
+	wait := idlePoll
+	for i, load := range loads {
+		switch {
+		case load.NextBatch == nil:
+		case *load.NextBatch > 0:
+			wait = min(wait, max(*load.NextBatch, c.rest))
+		default:
+			slotWait, err := c.closeSlot(ctx, c.slots[i], &c.turns[i], load)
+			if err != nil {
+				return 0, err
+			}
+			wait = min(wait, slotWait)
+		}
+	}
+	return wait, nil
+}
+
+func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, load store.SlotLoad) (time.Duration, error) {
+	blocked := min(max(time.Since(turn.progressAt)/10, 5*time.Millisecond), blockedPoll)
+	closing := store.Closing{Slot: slot, Limit: min(load.Room(slot.MaxQueued()), pipeline.MaxItems),
+		Freshness: c.config.Delivery.Freshness, MaxTries: c.config.Delivery.MaxTries}
+	// In a backlog, waiting for room for a fair-sized parcel is cheaper than filling every gap.
+	if closing.Limit == 0 || turn.backlog && load.InFlight > 3*closing.Limit && closing.Limit < pipeline.MaxItems {
+		return blocked, nil
+	}
+	byTenant := turn.backlog && time.Since(turn.takenAt) > turnInterval
+	if byTenant {
+		closing.AfterTenant = &turn.afterTenant
+	}
+	closed, err := c.store.Close(ctx, closing)
+	if err != nil {
+		return 0, err
+	}
+	if closed.Registered > 0 {
+		c.config.WakeRelay()
+	}
+	if closed.Due > 0 {
+		turn.progressAt = time.Now()
+	}
+	full := closed.Due == closing.Limit
+	switch {
+	case byTenant && full:
+		turn.takenAt, turn.afterTenant = time.Now(), closed.LastTenant
+	case byTenant && turn.afterTenant != "":
+		turn.afterTenant = "" // past the last tenant: go on from the first
+	case byTenant:
+		turn.takenAt = time.Now()
+	default:
+		turn.backlog = full
+	}
+	switch {
+	case full || byTenant:
+		return 0, nil
+	case closed.Due == 0:
+		return blocked, nil // another closer has the slot
+	default:
+		return c.rest, nil
+	}
+}
