@@ -93,13 +93,13 @@ END $$;
 CREATE FUNCTION synchint.next_revision(tenant text, topic text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    next bigint;
+    raised bigint;
 BEGIN
     INSERT INTO synchint.revisions AS counter
     VALUES (synchint.checked_id('tenant', tenant), synchint.checked_id('topic', topic), 1)
     ON CONFLICT ON CONSTRAINT revisions_pkey DO UPDATE SET revision = counter.revision + 1
-    RETURNING counter.revision INTO next;
-    RETURN next;
+    RETURNING counter.revision INTO raised;
+    RETURN raised;
 END $$;
 
 CREATE FUNCTION synchint.synced(tenant text, recipient text, device text, topic text, revision numeric)
