@@ -1,0 +1,63 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/synchint/synchint/authority"
+	"github.com/synchint/synchint/devices"
+)
+
+// ReadKeyset reads keyset_file.
+func (f *File) ReadKeyset() (*devices.Keyset, error) {
+	if f.KeysetFile == "" {
+		return nil, errors.New("keyset_file is required; make one with `synchint keygen > keyset.json`")
+	}
+	data, err := f.KeysetFile.read("keyset_file")
+	if err != nil {
+		return nil, err
+	}
+	keyset, err := devices.ParseKeyset(data)
+	if err != nil {
+		return nil, fmt.Errorf("keyset_file %s: %w", f.KeysetFile, err)
+	}
+	return keyset, nil
+}
+
+// BuildAuthority has no default, because allowing everything would wake people who have lost access.
+func (f *File) BuildAuthority(pool *pgxpool.Pool) (authority.Authority, error) {
+	switch a := f.Authority; a {
+	case Authority{}:
+	case Authority{SQL: a.SQL}:
+		return authority.SQL(pool, a.SQL)
+	case Authority{URL: a.URL, Token: a.Token}:
+		return authority.HTTP(a.URL, a.Token)
+	case Authority{AllowAll: true}:
+		return authority.AllowAll(), nil
+	}
+	return nil, errors.New("authority must say who may still be told of a topic. Write exactly one of " +
+		"`authority: {sql: app.may_sync}`, `authority: {url: https://..., token: ...}` or `authority: {allow_all: true}`")
+}
+
+// Logger writes structured logs to w.
+func (f *File) Logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(cmp.Or(f.Log.Level, "info"))) != nil {
+		return nil, errors.New("log.level must be debug, info, warn or error")
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(f.Log.Format) {
+	case "", "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	default:
+		return nil, errors.New("log.format must be text or json")
+	}
+}
