@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	natsgo "github.com/nats-io/nats.go"
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/synchint/synchint/authority"
@@ -38,6 +39,8 @@ const (
 	stageRelay   = "relay"
 	stageSweeper = "sweeper"
 	maxSlots     = 200
+	// scope names synchint to OpenTelemetry.
+	scope = "github.com/synchint/synchint"
 )
 
 // StageNames lists the built-in stages.
@@ -80,6 +83,8 @@ type Config struct {
 	Logger *slog.Logger
 	// TracerProvider defaults to OpenTelemetry's global one.
 	TracerProvider trace.TracerProvider
+	// MeterProvider defaults to OpenTelemetry's global one. docs/monitoring.md lists the metrics.
+	MeterProvider metric.MeterProvider
 }
 
 func (c Config) withDefaults() Config {
@@ -89,6 +94,9 @@ func (c Config) withDefaults() Config {
 	c.Slots = maps.Clone(c.Slots)
 	if c.TracerProvider == nil {
 		c.TracerProvider = otel.GetTracerProvider()
+	}
+	if c.MeterProvider == nil {
+		c.MeterProvider = otel.GetMeterProvider()
 	}
 	if c.Stages == nil {
 		c.Stages = StageNames()

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/synchint/synchint/devices"
+	"github.com/synchint/synchint/internal/metrics"
 	"github.com/synchint/synchint/pipeline"
 	"github.com/synchint/synchint/stages/receipts"
 )
@@ -39,7 +40,9 @@ func (s *Service) Run(ctx context.Context) error {
 		closers.Go(func() { hold(closing) })
 	}
 
-	runner := pipeline.Runner{Subscriber: s.broker.Subscriber, Record: s.store.SetAside, Logger: s.config.Logger}
+	meter := s.config.MeterProvider.Meter(scope)
+	runner := pipeline.Runner{Subscriber: s.broker.Subscriber, Record: s.store.SetAside,
+		Observe: metrics.Stages(meter, slices.Concat(s.stages, s.closingStages)), Logger: s.config.Logger}
 	group, working := errgroup.WithContext(ctx)
 	var closingErr error
 	closers.Go(func() { s.broker.Watch(closing) })

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/synchint/synchint/devices"
+	"github.com/synchint/synchint/internal/metrics"
 	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/internal/sweeper"
 	"github.com/synchint/synchint/nats"
@@ -56,6 +57,7 @@ func New(config Config) (*Service, error) {
 // those that this process runs.
 func (s *Service) assemble() {
 	c := s.config
+	meter := c.MeterProvider.Meter(scope)
 	runs := func(name string) bool { return slices.Contains(c.Stages, name) }
 	job := func(name string, run func(context.Context)) {
 		if runs(name) {
@@ -73,11 +75,11 @@ func (s *Service) assemble() {
 	coalescer := coalesce.New(coalesce.Config{Pool: c.Pool, Slots: c.Slots, Delivery: c.Delivery, WakeRelay: s.broker.WakeRelay, Logger: c.Logger})
 	retirers := []pipeline.Stage{
 		add(coalesce.Name, &s.stages, coalescer.Stage()),
-		add(prepare.Name, &s.stages, prepare.New(prepare.Config{Pool: c.Pool, Publisher: s.broker, Authority: c.Authority, Slots: c.Slots, Logger: c.Logger})),
+		add(prepare.Name, &s.stages, prepare.New(prepare.Config{Pool: c.Pool, Publisher: s.broker, Authority: c.Authority, Slots: c.Slots, Meter: meter, Logger: c.Logger})),
 	}
 	for name, slot := range c.Slots {
 		dispatcher := dispatch.New(dispatch.Config{Pool: c.Pool, Publisher: s.broker, Authority: c.Authority, Keyset: c.Keyset,
-			SlotName: name, Slot: slot, Delivery: c.Delivery, Tracer: c.TracerProvider.Tracer("github.com/synchint/synchint"), Logger: c.Logger})
+			SlotName: name, Slot: slot, Delivery: c.Delivery, Tracer: c.TracerProvider.Tracer(scope), Meter: meter, Logger: c.Logger})
 		if retirers = append(retirers, add(dispatch.Name, &s.stages, dispatcher.Stage())); runs(dispatch.Name) {
 			s.dispatchers = append(s.dispatchers, dispatcher)
 		}
@@ -90,7 +92,7 @@ func (s *Service) assemble() {
 	job(coalesce.Name, coalescer.RunCloser)
 	job(receipts.Name, func(ctx context.Context) { receipts.RunPoller(ctx, c.Pool, c.Slots, c.Logger) })
 	job(stageSweeper, sweeper.Sweeper{Store: s.store, Broker: s.broker, Slots: store.Slots(c.Slots), Retirers: retirers,
-		Retention: c.Retention, Logger: c.Logger}.Run)
+		Retention: c.Retention, Repairs: metrics.NewRepairs(meter), Logger: c.Logger}.Run)
 	if runs(stageRelay) {
 		s.jobs = append(s.jobs, outboxrelay.New(c.Pool, s.broker, c.Logger).Run)
 	}

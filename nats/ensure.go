@@ -39,6 +39,8 @@ type Lag struct {
 	Subject string
 	// Waiting counts the parcels that the stage has not acknowledged.
 	Waiting uint64
+	// Taken counts the parcels given to the stage, repeats included, since its consumer was created.
+	Taken uint64
 	// Floor is the sequence up to which the stage will be given nothing more.
 	Floor uint64
 }
@@ -90,7 +92,7 @@ func (b *Broker) ensure(ctx context.Context) (*State, error) {
 		if err != nil {
 			return nil, fmt.Errorf("consumer %s: %w", stage.Name(), err)
 		}
-		lag := Lag{Subject: stage.Subject(), Floor: consumer.AckFloor.Stream,
+		lag := Lag{Subject: stage.Subject(), Floor: consumer.AckFloor.Stream, Taken: consumer.Delivered.Consumer,
 			Waiting: consumer.NumPending + uint64(consumer.NumAckPending)}
 		if lag.Waiting == 0 {
 			lag.Floor = max(lag.Floor, state.LastSequence)

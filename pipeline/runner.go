@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -33,6 +34,16 @@ type SetAside struct {
 	Reason   string
 }
 
+// Handled describes one call of a stage's handler.
+type Handled struct {
+	Stage          string
+	Parcels, Items int
+	Took           time.Duration
+	// Failed means that the parcels will come again.
+	Failed   bool
+	SetAside bool
+}
+
 // Runner drives stages on Watermill's Router.
 type Runner struct {
 	// Subscriber returns a subscriber bound to the stage's durable consumer. When its context ends
@@ -40,6 +51,8 @@ type Runner struct {
 	Subscriber func(Stage) message.Subscriber
 	// Record stores a parcel that is set aside. If nil, the parcel is only logged.
 	Record func(context.Context, SetAside) error
+	// Observe, if set, hears of every call of a handler. It must be safe for concurrent use.
+	Observe func(Handled)
 	// Middleware, if set, wraps each stage's handler.
 	Middleware func(Stage) message.HandlerMiddleware
 	Logger     *slog.Logger
@@ -69,8 +82,17 @@ func (r Runner) Run(ctx context.Context, stages []Stage) error {
 }
 
 func (r Runner) handle(stage Stage, msg *message.Message) error {
-	err := stage.handle(msg.Context(), msg.Payload)
+	// Failed until shown otherwise, so that a panic counts.
+	handled := Handled{Stage: stage.name, Parcels: int(metadata(msg, MetaParcels)), Failed: true}
+	if r.Observe != nil {
+		defer func(start time.Time) {
+			handled.Took = time.Since(start)
+			r.Observe(handled)
+		}(time.Now())
+	}
+	items, err := stage.handle(msg.Context(), msg.Payload)
 	if err == nil {
+		handled.Items, handled.Failed = items, false
 		return nil
 	}
 	hopeless := errors.Is(err, errUndecodable) || errors.Is(err, ErrSetAside)
@@ -79,6 +101,7 @@ func (r Runner) handle(stage Stage, msg *message.Message) error {
 	if !hopeless || awaitsUpgrade || metadata(msg, MetaParcels) > 1 {
 		return fmt.Errorf("stage %s: %w", stage.name, err)
 	}
+	handled.Failed, handled.SetAside = false, true
 	entry := SetAside{Stage: stage.name, Subject: stage.subject, Sequence: metadata(msg, MetaSequence), Reason: err.Error()}
 	r.Logger.Warn("parcel set aside", "stage", entry.Stage, "sequence", entry.Sequence, "reason", entry.Reason)
 	if r.Record == nil {

@@ -30,18 +30,18 @@ type Stage struct {
 
 	name    string
 	subject string
-	handle  func(ctx context.Context, payload []byte) error
+	handle  func(ctx context.Context, payload []byte) (items int, err error)
 }
 
 // NewStage returns a stage that reads a feed. A name that the broker has not seen starts at the
 // oldest parcel in the stream.
 func NewStage[T any](name string, in Feed[T], handler Handler[T]) Stage {
-	return Stage{Workers: 1, name: name, subject: in.subject, handle: func(ctx context.Context, payload []byte) error {
+	return Stage{Workers: 1, name: name, subject: in.subject, handle: func(ctx context.Context, payload []byte) (int, error) {
 		parcel, err := in.Decode(payload)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		return handler(ctx, parcel)
+		return len(parcel.Items), handler(ctx, parcel)
 	}}
 }
 

@@ -41,10 +41,11 @@ func (s *Store) EndBackoffs(ctx context.Context, slot string, limit int) (int, e
 	return counts[0], nil
 }
 
-// Expire ends unsent attempts whose deadline has passed, and retires the parcels that they leave empty.
-func (s *Store) Expire(ctx context.Context, limit int) error {
-	return s.transact(ctx, redoable, func(batch *pgx.Batch) {
-		batch.Queue(expireUnsent, limit)
+// Expire ends unsent attempts whose deadline has passed and counts them. It retires the parcels that they leave empty.
+func (s *Store) Expire(ctx context.Context, limit int) (expired int, err error) {
+	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
+		batch.Queue(expireUnsent, limit).Exec(countInto(&expired))
 		batch.Queue(`DELETE FROM synchint.parcels p WHERE slot > '' AND deadline <= now() AND ` + parcelIsSpent)
 	})
+	return expired, err
 }

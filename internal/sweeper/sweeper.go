@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/synchint/synchint/internal/metrics"
 	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/nats"
 	"github.com/synchint/synchint/pipeline"
@@ -29,6 +30,7 @@ type Sweeper struct {
 	// Retirers are the stages that retire parcel rows, one for each feed that has rows.
 	Retirers  []pipeline.Stage
 	Retention time.Duration
+	Repairs   metrics.Repairs
 	Logger    *slog.Logger
 }
 
@@ -70,6 +72,7 @@ func (s Sweeper) sweep(ctx context.Context) (time.Duration, error) {
 func (s Sweeper) quarantine(ctx context.Context) (time.Duration, error) {
 	claims, quarantined, err := s.Store.QuarantineStale(ctx, claimLimit)
 	if quarantined > 0 {
+		s.Repairs.Quarantined(quarantined)
 		s.Logger.Warn("quarantined submissions that have no outcome", "count", quarantined)
 	}
 	if claims == claimLimit {
@@ -79,7 +82,9 @@ func (s Sweeper) quarantine(ctx context.Context) (time.Duration, error) {
 }
 
 func (s Sweeper) expire(ctx context.Context) (time.Duration, error) {
-	return interval, s.Store.Expire(ctx, 5*rowLimit)
+	expired, err := s.Store.Expire(ctx, 5*rowLimit)
+	s.Repairs.Expired(expired)
+	return interval, err
 }
 
 func (s Sweeper) redrive(ctx context.Context) (time.Duration, error) {
@@ -95,6 +100,7 @@ func (s Sweeper) redrive(ctx context.Context) (time.Duration, error) {
 	}
 	lost, err := s.Store.RedriveLost(ctx, seen)
 	if lost > 0 {
+		s.Repairs.Redriven(lost)
 		s.Logger.Warn("re-driving parcels that the broker lost", "count", lost)
 		s.Broker.WakeRelay()
 	}

@@ -15,11 +15,13 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/synchint/synchint/authority"
 	"github.com/synchint/synchint/devices"
 	"github.com/synchint/synchint/internal/livecheck"
+	"github.com/synchint/synchint/internal/metrics"
 	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/pipeline"
 	"github.com/synchint/synchint/providers"
@@ -35,7 +37,7 @@ const (
 	outcomeGrace = 5 * time.Second
 )
 
-// Config holds what one slot's stage needs. Every field but Delivery is required.
+// Config holds what one slot's stage needs. Every field but Delivery and Meter is required.
 type Config struct {
 	Pool      *pgxpool.Pool
 	Publisher pipeline.Publisher
@@ -45,6 +47,7 @@ type Config struct {
 	Slot      pipeline.Slot
 	Delivery  pipeline.Delivery
 	Tracer    trace.Tracer
+	Meter     metric.Meter
 	Logger    *slog.Logger
 }
 
@@ -57,6 +60,8 @@ type Dispatcher struct {
 	capacity *capacity
 	breaker  *breaker
 	outcomes *handoff
+	checks   metrics.Checks
+	sends    *metrics.Sends
 	// idle hands a request to a sender that has finished its last.
 	idle    chan request
 	sending sync.WaitGroup
@@ -70,6 +75,7 @@ func New(config Config) *Dispatcher {
 	config.Delivery = config.Delivery.WithDefaults()
 	config.Logger = config.Logger.With("slot", config.SlotName)
 	db := store.New(config.Pool)
+	sends := metrics.NewSends(config.Meter, config.SlotName)
 	d := &Dispatcher{
 		config:   config,
 		info:     config.Slot.Provider.Info(),
@@ -77,7 +83,9 @@ func New(config Config) *Dispatcher {
 		checker:  livecheck.New(db, config.Authority, map[string]pipeline.Slot{config.SlotName: config.Slot}, config.Logger),
 		capacity: newCapacity(config.Slot),
 		breaker:  &breaker{store: db, slot: config.SlotName, logger: config.Logger},
-		outcomes: newHandoff(db, config.Publisher, config.Logger),
+		outcomes: newHandoff(db, config.Publisher, sends, config.Logger),
+		checks:   metrics.NewChecks(config.Meter),
+		sends:    sends,
 		idle:     make(chan request),
 	}
 	d.stopping, d.stop = context.WithCancel(context.Background())
@@ -94,6 +102,7 @@ func (d *Dispatcher) Stage() pipeline.Stage {
 // Run hands outcomes on. When ctx ends it takes no new work; once stageStopped is closed too, it
 // waits for the sends in flight and their outcomes, so a clean stop quarantines nothing.
 func (d *Dispatcher) Run(ctx context.Context, stageStopped <-chan struct{}) {
+	defer d.sends.Watch(func() int { return len(d.capacity.inFlight) }, cap(d.capacity.inFlight))()
 	sent, finish := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer finish()
@@ -170,6 +179,7 @@ func (d *Dispatcher) submit(ctx context.Context, refs []pipeline.Ref, retire []u
 		d.outcomes.add(unsent.outcomes(repeat(notSent, len(unsent.candidates))))
 		return 0, err
 	}
+	d.checks.Count(submission.Checked)
 	for _, candidates := range batches(claimed, d.info.MaxBatch) {
 		d.start(request{claim: submission.Claim, probe: probe, candidates: candidates, pushes: d.pushes(candidates, tokens, checkedAt)})
 	}

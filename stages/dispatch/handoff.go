@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/synchint/synchint/internal/metrics"
 	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/pipeline"
 )
@@ -24,6 +25,7 @@ const (
 type handoff struct {
 	store     *store.Store
 	publisher pipeline.Publisher
+	sends     *metrics.Sends
 	logger    *slog.Logger
 	added     pipeline.Signal
 
@@ -31,8 +33,8 @@ type handoff struct {
 	pending []pipeline.Outcome
 }
 
-func newHandoff(db *store.Store, publisher pipeline.Publisher, logger *slog.Logger) *handoff {
-	return &handoff{store: db, publisher: publisher, logger: logger, added: pipeline.NewSignal()}
+func newHandoff(db *store.Store, publisher pipeline.Publisher, sends *metrics.Sends, logger *slog.Logger) *handoff {
+	return &handoff{store: db, publisher: publisher, sends: sends, logger: logger, added: pipeline.NewSignal()}
 }
 
 func (h *handoff) add(outcomes []pipeline.Outcome) {
@@ -81,6 +83,7 @@ func (h *handoff) pass(ctx context.Context) (time.Duration, error) {
 			return 0, errors.Join(publishErr, err)
 		}
 	}
+	h.sends.Count(outcomes)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.pending = h.pending[len(outcomes):]; len(h.pending) >= pipeline.MaxItems {

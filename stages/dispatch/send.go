@@ -101,6 +101,7 @@ func (d *Dispatcher) call(pushes []providers.Push) (results []providers.Outcome)
 	}()
 	ctx, cancel := context.WithTimeout(context.Background(), d.config.Delivery.SendTimeout)
 	defer cancel()
+	defer d.sends.Time(time.Now())
 	if results = d.config.Slot.Provider.Send(ctx, pushes); len(results) != len(pushes) {
 		return repeat(providers.Outcome{Reason: "wrong_outcome_count"}, len(pushes))
 	}

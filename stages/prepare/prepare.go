@@ -11,9 +11,11 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/synchint/synchint/authority"
 	"github.com/synchint/synchint/internal/livecheck"
+	"github.com/synchint/synchint/internal/metrics"
 	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/pipeline"
 )
@@ -21,12 +23,13 @@ import (
 // Name is the stage's name.
 const Name = "prepare"
 
-// Config holds what the stage needs. Every field is required.
+// Config holds what the stage needs. Every field but Meter is required.
 type Config struct {
 	Pool      *pgxpool.Pool
 	Publisher pipeline.Publisher
 	Authority authority.Authority
 	Slots     map[string]pipeline.Slot
+	Meter     metric.Meter
 	Logger    *slog.Logger
 }
 
@@ -34,12 +37,13 @@ type preparer struct {
 	store     *store.Store
 	checker   *livecheck.Checker
 	publisher pipeline.Publisher
+	checks    metrics.Checks
 }
 
 // New returns the stage.
 func New(config Config) pipeline.Stage {
 	db := store.New(config.Pool)
-	p := preparer{db, livecheck.New(db, config.Authority, config.Slots, config.Logger), config.Publisher}
+	p := preparer{db, livecheck.New(db, config.Authority, config.Slots, config.Logger), config.Publisher, metrics.NewChecks(config.Meter)}
 	stage := pipeline.NewStage(Name, pipeline.Closed, p.handle)
 	stage.Workers = 2
 	return stage
@@ -54,6 +58,7 @@ func (p preparer) handle(ctx context.Context, parcel pipeline.Parcel[pipeline.Re
 	if err != nil {
 		return err
 	}
+	p.checks.Count(result.Checked)
 	refsBySlot := map[string][]pipeline.Ref{}
 	for _, candidate := range result.Allowed {
 		refsBySlot[candidate.Slot] = append(refsBySlot[candidate.Slot], candidate.Ref)
