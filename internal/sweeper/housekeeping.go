@@ -32,3 +32,20 @@ func (s Sweeper) vacuum(ctx context.Context) (time.Duration, error) {
 	_, err := s.Store.VacuumQueues(ctx)
 	return max(3*interval, 20*time.Since(start)), err
 }
+
+// tallySettle is how far the console's charts trail the pipeline, at the least.
+const tallySettle = 5 * time.Second
+
+// tally rests in proportion to its work. A pass writes rows for each tenant that it meets, so with
+// many tenants fewer passes cost less.
+func (s Sweeper) tally(ctx context.Context) (time.Duration, error) {
+	start := time.Now()
+	switch tallied, err := s.Store.Tally(ctx, tallySettle, s.Retention, rowLimit); {
+	case tallied.Behind:
+		return time.Since(start), nil
+	case tallied.Worked:
+		return min(max(3*interval, 200*time.Since(start)), time.Minute), nil
+	default:
+		return 10 * interval, err
+	}
+}

@@ -38,7 +38,7 @@ type Sweeper struct {
 func (s Sweeper) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	for name, pass := range map[string]func(context.Context) (time.Duration, error){
-		"sweeper": s.sweep, "pruner": s.pruner(), "vacuum": s.vacuum,
+		"sweeper": s.sweep, "pruner": s.pruner(), "vacuum": s.vacuum, "tally": s.tally,
 	} {
 		loops.Go(func() {
 			// The first wait lets receipts store the outcomes that arrived while nothing ran.

@@ -244,6 +244,7 @@ BEGIN
     DELETE FROM synchint.devices d WHERE d.id = ANY (device_ids);
     IF recipient IS NULL THEN
         DELETE FROM synchint.revisions r WHERE r.tenant = tenant;
+        PERFORM synchint.forget_tallies(tenant);
     END IF;
 END $$;
 
