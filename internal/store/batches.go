@@ -39,8 +39,9 @@ SELECT device_id, topic, tenant, slot, max(revision),
 FROM change GROUP BY device_id, topic, tenant, slot ORDER BY device_id, topic
 ON CONFLICT (device_id, topic) DO UPDATE
 SET revision = greatest(b.revision, excluded.revision), traceparent = coalesce(b.traceparent, excluded.traceparent),
-    origin_device = CASE WHEN b.origin_device = excluded.origin_device THEN b.origin_device END
-WHERE excluded.revision > b.revision OR b.origin_device IS NOT NULL`
+    origin_device = CASE WHEN b.origin_device = excluded.origin_device THEN b.origin_device END,
+    slot = excluded.slot -- the slot that the device has left may be down, or gone
+WHERE excluded.revision > b.revision OR b.origin_device IS NOT NULL OR b.slot <> excluded.slot`
 
 // Coalesce retires intent parcels, records their keys, and opens or extends the batches of their
 // recipients' devices. It returns how many topics of batches it wrote.

@@ -28,11 +28,12 @@ WITH ref AS (
 )
 -- A device that has moved to another slot is still owed its wake-up, so its topics open a batch there.
 INSERT INTO synchint.batch_topics AS b (device_id, topic, tenant, slot, revision, due_at)
-SELECT d.id, t.topic, d.tenant, d.slot, t.revision, now()
+SELECT d.id, t.topic, d.tenant, d.slot, max(t.revision), now()
 FROM denied a, LATERAL (SELECT * FROM synchint.devices d WHERE d.id = a.device_id AND d.slot <> a.slot OFFSET 0) d,
     unnest(a.topics, a.revisions) t(topic, revision)
-WHERE a.reason = '` + ReasonSlotChanged + `'
-ON CONFLICT (device_id, topic) DO UPDATE SET revision = greatest(b.revision, excluded.revision), origin_device = NULL`
+WHERE a.reason = '` + ReasonSlotChanged + `' GROUP BY d.id, t.topic, d.tenant, d.slot
+ON CONFLICT (device_id, topic) DO UPDATE
+SET revision = greatest(b.revision, excluded.revision), slot = excluded.slot, origin_device = NULL`
 
 // The wait is about half the attempt's age, from 1 s to 30 s. Jitter parts good items from a bad one.
 const markDeferred = `
