@@ -1,0 +1,36 @@
+package store_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/synchint/synchint/internal/store"
+)
+
+// The stages that run while forget's transaction is open still see the device.
+
+func TestBatchOpenedDuringForgetClosesIntoNothing(t *testing.T) {
+	f := newFixture(t)
+	f.enroll("ann")
+	forgetting := f.begin(`SELECT synchint.forget('acme', 'ann')`)
+	f.edit("ann")
+	require.NoError(t, forgetting.Commit(f.ctx))
+	require.Equal(t, 1, f.count("batch_topics"))
+
+	assert.Empty(t, f.closeDue().Refs)
+	assert.Zero(t, f.count("batch_topics")+f.count("attempt_records"))
+}
+
+func TestAttemptRegisteredDuringForgetIsErasedByItsLiveCheck(t *testing.T) {
+	f := newFixture(t)
+	f.enroll("ann")
+	forgetting := f.begin(`SELECT synchint.forget('acme', 'ann')`)
+	ref := f.register("ann")
+	require.NoError(t, forgetting.Commit(f.ctx))
+
+	require.Equal(t, store.ReasonForgotten, f.waiting(false, ref)[0].Denial)
+	f.deny(store.ReasonForgotten, ref)
+	assert.Zero(t, f.count("attempt_records"))
+}
