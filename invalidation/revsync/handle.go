@@ -161,7 +161,7 @@ func (h *Handle[T]) Status() Status {
 	return Status{
 		Started:      !h.stopped && h.subscription != nil && h.subscription.started,
 		Syncing:      h.current != nil,
-		Dirty:        !h.hasCopy || h.current != nil || h.behind(),
+		Dirty:        !h.hasCopy || h.current != nil || h.failures > 0 || h.behind(),
 		SourceBehind: h.sourceBehind,
 		Revision:     h.local,
 		LastSuccess:  h.lastSuccess,

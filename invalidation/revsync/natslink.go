@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ type Grant struct {
 
 // String leaves out the token.
 func (g Grant) String() string { return "edge grant for " + g.SubjectPrefix }
+
+// LogValue leaves it out of JSON logs too.
+func (g Grant) LogValue() slog.Value { return slog.StringValue(g.String()) }
 
 // supervise holds a connection until Close, or until it has none and no handle wants one. It does
 // the reconnecting itself because each connection needs a new grant, which may name another server.
