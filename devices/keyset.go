@@ -153,3 +153,11 @@ func (k *Keyset) EdgeSecrets() (secrets [][]byte) {
 	}
 	return secrets
 }
+
+// ConsoleSecrets is EdgeSecrets for the console's sessions.
+func (k *Keyset) ConsoleSecrets() (secrets [][]byte) {
+	for _, key := range k.ring.Load().keys {
+		secrets = append(secrets, key.consoleSecret)
+	}
+	return secrets
+}

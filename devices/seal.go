@@ -28,10 +28,11 @@ type key struct {
 	aead              cipher.AEAD
 	fingerprintSecret []byte
 	edgeSecret        []byte
+	consoleSecret     []byte
 }
 
 func deriveKey(stored storedKey) (key, error) {
-	material, err := hkdf.Key(sha256.New, stored.Secret, nil, "synchint keyset 1", 3*secretBytes)
+	material, err := hkdf.Key(sha256.New, stored.Secret, nil, "synchint keyset 1", 4*secretBytes)
 	if err != nil {
 		return key{}, err
 	}
@@ -40,7 +41,7 @@ func deriveKey(stored storedKey) (key, error) {
 		return key{}, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return key{stored.ID, aead, material[secretBytes : 2*secretBytes], material[2*secretBytes:]}, err
+	return key{stored.ID, aead, material[secretBytes : 2*secretBytes], material[2*secretBytes : 3*secretBytes], material[3*secretBytes:]}, err
 }
 
 // joined keeps its fields apart with NUL, which no id holds.
