@@ -20,6 +20,7 @@ import (
 
 	"github.com/synchint/synchint"
 	"github.com/synchint/synchint/internal/store"
+	"github.com/synchint/synchint/invalidation/edgeauth"
 )
 
 // Config holds what the API serves.
@@ -28,6 +29,8 @@ type Config struct {
 	Service *synchint.Service
 	Pool    *pgxpool.Pool
 	Keys    []Key
+	// Edge mints edge tokens. Without it, that route says how to configure the edge.
+	Edge *edgeauth.Gate
 	// Version is shown in the OpenAPI document. Default "dev".
 	Version string
 	// Logger gets the causes of 500 and 503 replies. Default slog.Default.
@@ -37,6 +40,7 @@ type Config struct {
 type api struct {
 	Config
 	huma     huma.API
+	store    *store.Store
 	call     store.Caller
 	keyring  *Keyring
 	limiters []*rate.Limiter
@@ -65,7 +69,8 @@ func newAPI(config Config) (*api, error) {
 		return nil, err
 	}
 	config.Version, config.Logger = cmp.Or(config.Version, "dev"), cmp.Or(config.Logger, slog.Default())
-	a := &api{Config: config, call: store.New(config.Pool).Call, keyring: keyring,
+	db := store.New(config.Pool)
+	a := &api{Config: config, store: db, call: db.Call, keyring: keyring,
 		largeBodies: make(chan struct{}, maxLargeBodies), outageLog: rate.Sometimes{Interval: time.Second}}
 	for range config.Keys {
 		a.limiters = append(a.limiters, rate.NewLimiter(requestsPerSecond, requestsPerSecond))
@@ -106,6 +111,8 @@ type (
 	reply[T any] struct{ Body T }
 	noReply      struct{}
 )
+
+func replyWith[T any](body T, err error) (*reply[T], error) { return &reply[T]{body}, err }
 
 // route registers a handler that has timeout to finish, and turns its errors into problems.
 func route[In, Out any](a *api, op huma.Operation, timeout time.Duration, handle func(context.Context, *In) (*Out, error)) {
