@@ -49,8 +49,9 @@ $$;
 
 CREATE FUNCTION synchint.notify(tenant text, topic text, revision numeric, recipients text[],
     origin_recipient text DEFAULT NULL, origin_device text DEFAULT NULL, traceparent text DEFAULT NULL)
-RETURNS void LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key uuid;
 BEGIN
     tenant := synchint.checked_id('tenant', tenant);
     topic := synchint.checked_id('topic', topic);
@@ -75,18 +76,22 @@ BEGIN
     END IF;
 
     -- Sorted and deduplicated first, so that the same recipients in any order give the same keys.
-    INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients,
-        origin_recipient, origin_device, traceparent)
-    SELECT clock_timestamp(), synchint.digest(ROW(tenant, topic, revision, origin_recipient, origin_device, part.ids)),
-        cardinality(part.ids), tenant, topic, revision, part.ids, origin_recipient, origin_device, traceparent
-    FROM (
-        SELECT array_agg(synchint.checked_id('each id in recipients', id) ORDER BY id) AS ids
+    IF cardinality(recipients) > 256 THEN
+        PERFORM synchint.notify(tenant, topic, revision, array_agg(id), origin_recipient, origin_device, traceparent)
         FROM (
-            SELECT id, (row_number() OVER (ORDER BY id) - 1) / 256 AS number
+            SELECT id, (row_number() OVER (ORDER BY id) - 1) / 256 AS part
             FROM (SELECT DISTINCT unnest(recipients) COLLATE "C" AS id ORDER BY 1) sorted
         ) numbered
-        GROUP BY number
-    ) part;
+        GROUP BY part;
+    ELSIF cardinality(recipients) > 0 THEN
+        recipients := ARRAY(
+            SELECT DISTINCT synchint.checked_id('each id in recipients', id) COLLATE "C" FROM unnest(recipients) id ORDER BY 1);
+        key := synchint.digest(ROW(tenant, topic, revision, origin_recipient, origin_device, recipients));
+        INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients,
+            origin_recipient, origin_device, traceparent)
+        VALUES (clock_timestamp(), key, cardinality(recipients), tenant, topic, revision, recipients,
+            origin_recipient, origin_device, traceparent);
+    END IF;
 END $$;
 
 -- The counter's row stays locked until commit, which is what makes revisions rise in commit order.
