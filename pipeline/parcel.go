@@ -44,7 +44,12 @@ func (p *Parcel[T]) fields(c *codec, item func(*T, *codec)) {
 func (f Feed[T]) Encode(parcel Parcel[T]) []byte {
 	c := codec{data: make([]byte, headerSize, headerSize+64*(len(parcel.Items)+1))}
 	parcel.fields(&c, f.fields)
-	frame, body := c.data, c.data[headerSize:]
+	return sealFrame(c.data)
+}
+
+// sealFrame fills in the header that was left blank before the body.
+func sealFrame(frame []byte) []byte {
+	body := frame[headerSize:]
 	copy(frame, magic)
 	frame[len(magic)] = formatVersion
 	binary.BigEndian.PutUint32(frame[lengthAt:], uint32(len(body)))
