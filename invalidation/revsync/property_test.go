@@ -86,6 +86,11 @@ func (c *chaos) Subscribe(_ context.Context, _ string, listener Listener) (func(
 
 func (c *chaos) fetch(_ context.Context, request Request) (Snapshot[uint64], error) {
 	defer c.alone()()
+	defer c.locked(func() {
+		if c.appliesLeft > 0 {
+			c.appliesLeft = 0 // this snapshot arrives after Stop
+		}
+	})
 	var revision uint64
 	c.locked(func() { revision = c.source })
 	// Only lag behind an announcement can be noticed, so only that is injected.

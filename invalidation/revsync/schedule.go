@@ -28,7 +28,7 @@ func (s *schedule) answered() {
 	s.next.clear()
 }
 
-func (s *schedule) clear() {
+func (s *schedule) clearSchedule() {
 	s.answered()
 	s.throttle.clear()
 }

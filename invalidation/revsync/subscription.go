@@ -45,7 +45,7 @@ func (s *subscription[T]) close() {
 	h.mu.Lock()
 	if h.subscription == s {
 		h.subscription = nil
-		h.schedule.clear()
+		h.clearSchedule()
 	}
 	unsubscribe := s.unsubscribe
 	s.unsubscribe = nil
