@@ -110,3 +110,8 @@ require (
 	google.golang.org/protobuf v1.36.12 // indirect
 	pgregory.net/rapid v1.3.0 // indirect
 )
+
+ignore (
+	./clients/js/node_modules
+	./examples/node/node_modules
+)
