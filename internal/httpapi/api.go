@@ -120,6 +120,13 @@ func route[In, Out any](a *api, op huma.Operation, timeout time.Duration, handle
 	op.BodyReadTimeout = cmp.Or(op.BodyReadTimeout, shortTimeout)
 	// The decoder and the library check a body in one pass. The schema would take a second.
 	op.SkipValidateBody = true
+	if timeout > shortTimeout {
+		op.Middlewares = append(op.Middlewares, func(ctx huma.Context, next func(huma.Context)) {
+			_, w := humago.Unwrap(ctx) // the server's own WriteTimeout would cut the reply off
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(op.BodyReadTimeout + timeout + shortTimeout))
+			next(ctx)
+		})
+	}
 	huma.Register(a.huma, op, func(ctx context.Context, in *In) (*Out, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()

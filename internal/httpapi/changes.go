@@ -11,8 +11,8 @@ import (
 	"github.com/synchint/synchint/internal/store"
 )
 
-// recipientsPerTimeout is the longest list that Postgres is sure to store within shortTimeout.
-const recipientsPerTimeout = 10_000
+// fewRecipients is the longest list that gets only shortTimeout, so that an outage shows promptly.
+const fewRecipients = 10_000
 
 type change struct {
 	Topic      string     `json:"topic" doc:"What changed."`
@@ -57,7 +57,7 @@ func (a *api) notify(ctx context.Context, in *changeRequest) (_ *noReply, err er
 	if in.Traceparent != "" {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": in.Traceparent})
 	}
-	if len(intent.Recipients) <= recipientsPerTimeout {
+	if len(intent.Recipients) <= fewRecipients {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, shortTimeout)
 		defer cancel()
