@@ -13,6 +13,7 @@ import (
 
 	"github.com/synchint/synchint/devices"
 	"github.com/synchint/synchint/internal/metrics"
+	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/pipeline"
 	"github.com/synchint/synchint/stages/receipts"
 )
@@ -24,6 +25,8 @@ func (s *Service) Run(ctx context.Context) error {
 	if s.ran.Swap(true) {
 		return errors.New("this Service has already run; make another with New")
 	}
+	meter := s.config.MeterProvider.Meter(scope)
+	defer metrics.WatchDeployment(meter, s.store, s.broker, store.Slots(s.config.Slots))()
 	if err := s.awaitDatabase(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -40,7 +43,6 @@ func (s *Service) Run(ctx context.Context) error {
 		closers.Go(func() { hold(closing) })
 	}
 
-	meter := s.config.MeterProvider.Meter(scope)
 	runner := pipeline.Runner{Subscriber: s.broker.Subscriber, Record: s.store.SetAside,
 		Observe: metrics.Stages(meter, slices.Concat(s.stages, s.closingStages)), Logger: s.config.Logger}
 	group, working := errgroup.WithContext(ctx)

@@ -111,6 +111,10 @@ func (s *Service) Notify(ctx context.Context, intent Intent) error {
 	return err
 }
 
+// Stream returns the stream and each stage's lag, for the whole deployment, as Run saw them in the
+// last few seconds. It does no I/O.
+func (s *Service) Stream() (*nats.State, error) { return s.broker.State() }
+
 // Ready returns nil once this process's stages can work, and otherwise says what they lack.
 func (s *Service) Ready(ctx context.Context) error {
 	if !s.running.Load() {

@@ -54,6 +54,16 @@ type Health struct {
 // Healthy is the Health of a breaker that has not tripped.
 func Healthy(name string) Health { return Health{Name: name, State: "ok"} }
 
+// Slot returns a slot's Health, whether or not it has tripped.
+func (p PipelineStatus) Slot(name string) Health {
+	for _, health := range p.Slots {
+		if health.Name == name {
+			return health
+		}
+	}
+	return Healthy(name)
+}
+
 const (
 	selectHealth = `
 SELECT name, CASE WHEN open_until > now() THEN 'down' ELSE 'probing' END, reason, opened_at, open_until
@@ -81,7 +91,7 @@ func (s *Store) Status(ctx context.Context, tenants []string) (PipelineStatus, e
 		scan := func(query *pgx.QueuedQuery, into ...any) {
 			query.QueryRow(func(row pgx.Row) error { return row.Scan(into...) })
 		}
-		batch.Queue(`SET LOCAL enable_sort = off`) // a sort would read a whole queue to return its head
+		batch.Queue(noSorts)
 		for i, step := range steps {
 			backlog := &status.Backlog[i]
 			backlog.Step, backlog.Unit = step.name, step.unit

@@ -19,13 +19,20 @@ type step struct {
 	all, ofTenants queue
 }
 
+func (s step) over(tenants []string) (q queue, args []any) {
+	if len(tenants) > 0 {
+		return s.ofTenants, []any{tenants}
+	}
+	return s.all, nil
+}
+
+// noSorts goes before a query of a queue: a sort would read all of it to return its head.
+const noSorts = `SET LOCAL enable_sort = off`
+
 // count queues a query for (count, whether it stopped early, age of the oldest in seconds). The head
 // of every part is read too, so the age is right even when the count stops in the first part.
 func (s step) count(batch *pgx.Batch, tenants []string) *pgx.QueuedQuery {
-	q, args := s.all, []any{}
-	if len(tenants) > 0 {
-		q, args = s.ofTenants, []any{tenants}
-	}
+	q, args := s.over(tenants)
 	first := func(limit string) string {
 		return `SELECT work.* FROM part, LATERAL (` + q.rows + ` LIMIT ` + limit + `) work(size, since)`
 	}
@@ -62,12 +69,16 @@ func byTenant(name, unit, table, where, size, since string) step {
 	return step{name, unit, queue{distinct(table, "tenant", where), rows}, queue{givenTenants, rows}}
 }
 
-func openBatches(name, due, since string) step {
+// openBatches is the step of the topics that are due, or not. start is where they begin in a
+// tenant's stretch of the index. That stretch is written as a range: given "tenant =", the planner
+// may walk every tenant's topics by due_at.
+func openBatches(name, due, since, start string) step {
 	slots := distinct("batch_topics", "slot", "true")
-	rows := `SELECT 1, ` + since + ` FROM synchint.batch_topics WHERE slot = part.slot AND ` + due
-	return step{name, "topics", queue{slots, rows + ` ORDER BY due_at`}, queue{
+	ofSlot := ` FROM synchint.batch_topics WHERE slot = part.slot AND `
+	return step{name, "topics", queue{slots, `SELECT 1, ` + since + ofSlot + due + ` ORDER BY due_at`}, queue{
 		`SELECT * FROM (` + slots + `) slots, (` + givenTenants + `) tenants`,
-		rows + ` AND tenant = ANY (ARRAY[part.tenant]) ORDER BY tenant, due_at`}}
+		`SELECT 1, since FROM (SELECT due_at, ` + since + ` AS since` + ofSlot + `(tenant, due_at) > (part.tenant, ` + start + `)
+            AND tenant <= part.tenant ORDER BY tenant, due_at LIMIT ` + maxCounted + `) topic WHERE ` + due}}
 }
 
 // parcels is the step that consumes a feed. A parcel mixes tenants, so items selects what parcel p holds.
@@ -93,8 +104,8 @@ var (
 		byTenant("relay", "recipients", "outbox", "true", "size", "notified_at"),
 		parcels("coalesce", "recipients", "intents", `SELECT '' AS slot`,
 			`SELECT CASE WHEN i.tenant = ANY ($1::text[]) THEN 1 END FROM unnest(p.intents) i, generate_series(1, i.size)`),
-		openBatches(stepPacing, "due_at > now()", "opened_at"),
-		openBatches("close", "due_at <= now()", "due_at"),
+		openBatches(stepPacing, "due_at > now()", "opened_at", "now()"),
+		openBatches("close", "due_at <= now()", "due_at", "'-infinity'"),
 		attemptParcels("prepare", "closed"),
 		attemptParcels("dispatch", "prepared"),
 		backoffs(),
