@@ -51,19 +51,27 @@ func withoutValues(ctx huma.Context, _ string, body any) (any, error) {
 	return body, nil
 }
 
-// problemFor tells the caller what they can mend. The cause of anything else goes only to the log.
-func (a *api) problemFor(operation string, err error) error {
-	if _, ok := errors.AsType[huma.StatusError](err); ok {
-		return err
-	}
+// CallersFault describes an error that the caller can mend. For any other, status is zero.
+func CallersFault(err error) (status int, detail string) {
 	for condition, status := range map[error]int{
 		synchint.ErrInvalid:  http.StatusUnprocessableEntity,
 		synchint.ErrNotFound: http.StatusNotFound,
 		synchint.ErrConflict: http.StatusConflict,
 	} {
 		if errors.Is(err, condition) {
-			return huma.NewError(status, strings.TrimPrefix(err.Error(), condition.Error()+": "))
+			return status, strings.TrimPrefix(err.Error(), condition.Error()+": ")
 		}
+	}
+	return 0, ""
+}
+
+// problemFor tells the caller what they can mend. The cause of anything else goes only to the log.
+func (a *api) problemFor(operation string, err error) error {
+	if _, ok := errors.AsType[huma.StatusError](err); ok {
+		return err
+	}
+	if status, detail := CallersFault(err); status != 0 {
+		return huma.NewError(status, detail)
 	}
 	log := func() { a.Logger.Error("an HTTP request failed", "operation", operation, "error", err) }
 	detail := "PostgreSQL is not available; send the request again"

@@ -22,15 +22,14 @@ type TenantCount struct {
 }
 
 // QuarantinedTenants lists up to limit tenants that have attempts in quarantine, by name, and counts
-// up to limit of each one's. With tenants, it looks only at those.
-func (s *Store) QuarantinedTenants(ctx context.Context, tenants []string, limit int) (found []TenantCount, err error) {
-	q, args := quarantine.over(tenants)
+// up to limit of each one's.
+func (s *Store) QuarantinedTenants(ctx context.Context, limit int) (found []TenantCount, err error) {
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
 		batch.Queue(noSorts)
 		batch.Queue(fmt.Sprintf(`
-			SELECT tenant, size, size = %[3]d FROM (SELECT * FROM (%[1]s) found ORDER BY tenant OFFSET 0) part,
+			SELECT tenant, size, size = %[3]d FROM (%[1]s) part,
 				LATERAL (SELECT count(*) AS size FROM (%[2]s LIMIT %[3]d) work) counted
-			WHERE size > 0 LIMIT %[3]d`, q.parts, q.rows, limit), args...).Query(into(&found, pgx.RowToStructByPos[TenantCount]))
+			LIMIT %[3]d`, quarantine.all.parts, quarantine.all.rows, limit)).Query(into(&found, pgx.RowToStructByPos[TenantCount]))
 	})
 	return found, err
 }

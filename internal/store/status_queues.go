@@ -19,20 +19,16 @@ type step struct {
 	all, ofTenants queue
 }
 
-func (s step) over(tenants []string) (q queue, args []any) {
-	if len(tenants) > 0 {
-		return s.ofTenants, []any{tenants}
-	}
-	return s.all, nil
-}
-
 // noSorts goes before a query of a queue: a sort would read all of it to return its head.
 const noSorts = `SET LOCAL enable_sort = off`
 
 // count queues a query for (count, whether it stopped early, age of the oldest in seconds). The head
 // of every part is read too, so the age is right even when the count stops in the first part.
 func (s step) count(batch *pgx.Batch, tenants []string) *pgx.QueuedQuery {
-	q, args := s.over(tenants)
+	q, args := s.all, []any{}
+	if len(tenants) > 0 {
+		q, args = s.ofTenants, []any{tenants}
+	}
 	first := func(limit string) string {
 		return `SELECT work.* FROM part, LATERAL (` + q.rows + ` LIMIT ` + limit + `) work(size, since)`
 	}
