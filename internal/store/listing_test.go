@@ -1,0 +1,139 @@
+package store_test
+
+import (
+	"flag"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/stretchr/testify/require"
+
+	"github.com/synchint/synchint/internal/localpg/pgtest"
+	"github.com/synchint/synchint/internal/store"
+)
+
+var crowdSize = flag.Int("crowd", 30_000, "rows in each table of TestReadsStayBoundedInACrowd")
+
+// Tenant "small" has the oldest 30 rows of each table, and "giant" all the others.
+const fillCrowd = `
+CREATE TEMP TABLE crowd AS
+SELECT i, CASE WHEN i <= 30 THEN 'small' ELSE 'giant' END AS tenant, CASE WHEN i <= 30 THEN i % 2 + 1 ELSE i / 10 + 3 END AS device_id,
+    CASE WHEN i <= 30 THEN 'web' ELSE 'ios' END AS slot, lpad(to_hex(i), 32, '0')::uuid AS id,
+    now() - CASE WHEN i <= 30 THEN interval '2 hours' ELSE interval '1 hour' END AS at
+FROM generate_series(1, current_setting('test.crowd')::integer) i;
+INSERT INTO synchint.devices (id, enrolled_at, muted, tenant, recipient, device, slot, platform, sealed_token) OVERRIDING SYSTEM VALUE
+SELECT DISTINCT device_id, at, false, tenant, 'r' || device_id / 3, 'd' || device_id, slot, 'ios', ''::bytea FROM crowd;
+INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash, updated_at,
+    state, max_tries, quarantined_at, due_at, tenant, slot, topics, revisions)
+SELECT id, device_id, i, 0, at, at, id, at, (ARRAY['accepted', 'quarantined', 'refused'])[i % 3 + 1]::synchint.attempt_state, 5,
+    CASE i % 3 WHEN 1 THEN at END, CASE i % 3 WHEN 2 THEN at END, tenant, slot, '{notes}', '{1}' FROM crowd;
+INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients)
+SELECT at, id, 1, tenant, 'notes', i, '{r}' FROM crowd;
+INSERT INTO synchint.batch_topics (device_id, due_at, topic, tenant, slot, revision)
+SELECT device_id, at + i % 2 * interval '1 day', i, tenant, slot, 1 FROM crowd;
+INSERT INTO synchint.watermarks (device_id, synced_at, topic, revision) SELECT device_id, at, i, 0 FROM crowd;
+INSERT INTO synchint.parcels (created_at, feed, slot, size, attempt_ids)
+SELECT at, (ARRAY['closed', 'prepared'])[i / 300 % 2 + 1], slot, count(*), array_agg(id) FROM crowd GROUP BY at, slot, i / 300;
+INSERT INTO synchint.parcels (created_at, feed, slot, size, intents)
+SELECT min(notified_at), 'intents', '', count(*), array_agg(o) FROM synchint.outbox o GROUP BY id / 300`
+
+// The work is measured in rows, which a busy machine does not change. -crowd 300000 -v shows times.
+func TestReadsStayBoundedInACrowd(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	config, err := pgxpool.ParseConfig(pgtest.URL(t))
+	require.NoError(t, err)
+	config.MaxConns = 1 // so that one backend's counters see everything
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	require.NoError(t, err)
+	defer pool.Close()
+	db := store.New(pool)
+	require.NoError(t, db.Migrate(ctx))
+	exec := func(sql string, args ...any) {
+		_, err := pool.Exec(ctx, sql, args...)
+		require.NoError(t, err)
+	}
+	exec(`SELECT set_config('test.crowd', $1::integer::text, false)`, *crowdSize)
+	exec(fillCrowd)
+
+	// rowsRead counts, by table or index, the rows that scans have returned.
+	rowsRead := func() map[string]int {
+		exec(`SELECT pg_stat_force_next_flush()`)
+		rows, _ := pool.Query(ctx, `SELECT relname, pg_stat_get_tuples_returned(oid) FROM pg_class WHERE relnamespace = 'synchint'::regnamespace`)
+		read, name, count := map[string]int{}, "", 0
+		_, err := pgx.ForEachRow(rows, []any{&name, &count}, func() error { read[name] = count; return nil })
+		require.NoError(t, err)
+		return read
+	}
+	bounded := func(name string, most int, read func()) {
+		t.Helper()
+		before, start := rowsRead(), time.Now()
+		read()
+		took, total := time.Since(start), 0
+		for relation, count := range rowsRead() {
+			require.LessOrEqual(t, count-before[relation], most, "%s read too much of %s", name, relation)
+			total += count - before[relation]
+		}
+		require.Positive(t, total)
+		t.Logf("%s: %d rows in %s", name, total, took)
+	}
+	list := func(filter store.AttemptFilter, most, want int) {
+		t.Helper()
+		var seen []store.Attempt
+		for more := true; more; more = filter.Cursor != "" && len(seen) < 100 {
+			bounded("a page of "+filter.Tenant+" "+filter.Recipient+" "+filter.State, most, func() {
+				page, err := db.ListAttempts(ctx, filter)
+				require.NoError(t, err)
+				seen, filter.Cursor = append(seen, page.Attempts...), page.Next
+			})
+		}
+		require.Len(t, seen, want)
+		for i := 1; i < len(seen); i++ {
+			require.Greater(t, seen[i-1].BatchRevision, seen[i].BatchRevision)
+		}
+	}
+	counts := func(status store.PipelineStatus) map[string]store.Count {
+		counts := map[string]store.Count{"quarantine": status.Quarantined}
+		for _, backlog := range status.Backlog {
+			counts[backlog.Step] = backlog.Count
+		}
+		return counts
+	}
+
+	for range 2 { // without statistics, then with
+		bounded("explain", 200, func() {
+			explanation, err := db.Explain(ctx, "small", "r0")
+			require.NoError(t, err)
+			require.Len(t, explanation.Devices, 2)
+			require.Len(t, explanation.Devices[0].Attempts, 5)
+			require.Equal(t, 15, explanation.Devices[0].Batch.Size)
+		})
+		bounded("the view", 200, func() { exec(`SELECT * FROM synchint.device_status WHERE tenant = 'small' AND recipient = 'r0'`) })
+		list(store.AttemptFilter{Tenant: "small", State: "quarantined", Limit: 4}, 20, 10)
+		list(store.AttemptFilter{Tenant: "giant", State: "quarantined"}, 200, 100)
+		list(store.AttemptFilter{Tenant: "small", Recipient: "r0", Limit: 7}, 60, 30)
+		list(store.AttemptFilter{Tenant: "small", Recipient: "r0", State: "accepted"}, 60, 10)
+		list(store.AttemptFilter{Tenant: "small", State: "refused", Limit: 4}, 20_100, 10)
+
+		bounded("status", 20_100, func() {
+			status, err := db.Status(ctx, nil)
+			require.NoError(t, err)
+			require.Equal(t, store.Count{Count: 10_000, AtLeast: true}, counts(status)["close"])
+			require.Equal(t, store.Count{Count: int64(*crowdSize)}, counts(status)["coalesce"])
+			require.Greater(t, status.Backlog[0].OldestSeconds, 7000.0, "the oldest lies beyond the rows that were counted")
+		})
+		bounded("a tenant's status", 20_100, func() {
+			status, err := db.Status(ctx, []string{"small"})
+			require.NoError(t, err)
+			for step, want := range map[string]int64{"relay": 30, "pacing": 15, "close": 15, "quarantine": 10} {
+				require.Equal(t, store.Count{Count: want}, counts(status)[step], step)
+			}
+		})
+		bounded("a giant's status", 20_100, func() {
+			_, err := db.Status(ctx, []string{"giant"})
+			require.NoError(t, err)
+		})
+		exec(`ANALYZE`)
+	}
+}
