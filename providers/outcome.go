@@ -35,6 +35,16 @@ func (c Class) String() string {
 	}
 }
 
+// ParseClass is the inverse of String. Any other name is Uncertain.
+func ParseClass(name string) Class {
+	for class := Accepted; class <= RefusedFinal; class++ {
+		if class.String() == name {
+			return class
+		}
+	}
+	return Uncertain
+}
+
 // Outcome is the result of one try. The zero Outcome is uncertain.
 type Outcome struct {
 	Class Class

@@ -54,9 +54,8 @@ func (c *console) reconcile(v visit) (result, error) {
 		return result{}, err
 	}
 	try, _ := strconv.Atoi(v.PostFormValue("try")) // Reconcile refuses zero
-	classes := map[string]providers.Class{"accepted": providers.Accepted, "refused": providers.Refused}
 	if _, err := c.store.Reconcile(v.Context(), store.Evidence{Tenant: v.tenant, Attempt: page.ID, Try: try,
-		Outcome: classes[page.Outcome], Text: page.Evidence, GivenBy: v.key.Name}); err != nil {
+		Outcome: providers.ParseClass(page.Outcome), Text: page.Evidence, GivenBy: v.key.Name}); err != nil {
 		return result{page: page, problem: err}, nil
 	}
 	return result{redirect: link("attempt", "tenant", v.tenant, "id", page.ID.String())}, nil

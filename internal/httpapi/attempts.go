@@ -72,8 +72,7 @@ func (a *api) reconcile(ctx context.Context, in *reconcileRequest) (*reply[recon
 	if err != nil {
 		return nil, err
 	}
-	outcomes := map[string]providers.Class{"accepted": providers.Accepted, "refused": providers.Refused}
 	state, err := synchint.Reconcile(ctx, a.Pool, synchint.Evidence{Tenant: in.Tenant, Attempt: id, Try: int(in.Body.Try),
-		Outcome: outcomes[in.Body.Outcome], Text: in.Body.Evidence, GivenBy: ctx.Value(keyName{}).(string)})
+		Outcome: providers.ParseClass(in.Body.Outcome), Text: in.Body.Evidence, GivenBy: ctx.Value(keyName{}).(string)})
 	return replyWith(reconciled{state}, err)
 }
