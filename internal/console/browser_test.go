@@ -142,7 +142,7 @@ SELECT date_trunc('minute', now()) - ago * interval '1 minute', '1 minute',
         * CASE WHEN slot = 'android' AND ago BETWEEN 21 AND 24 THEN in_outage ELSE usual END,
     state::synchint.attempt_state, '', slot
 FROM generate_series(0, 59) ago, (VALUES ('ios', 4200), ('android', 3100), ('web', 700)) slots(slot, weight),
-    (VALUES ('accepted', 1, 0.2), ('denied', 0.03, 0.01), ('rejected', 0.008, 0), ('failed', 0.0004, 0.03), ('quarantined', 0, 0.11))
+    (VALUES ('accepted', 1, 0.2), ('denied', 0.03, 0.01), ('rejected', 0.008, 0), ('failed', 0.0004, 0.11), ('expired', 0, 0.04))
         states(state, usual, in_outage)
 ON CONFLICT DO NOTHING`
 
