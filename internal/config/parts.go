@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -11,24 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/synchint/synchint/authority"
-	"github.com/synchint/synchint/devices"
 )
-
-// ReadKeyset reads keyset_file.
-func (f *File) ReadKeyset() (*devices.Keyset, error) {
-	if f.KeysetFile == "" {
-		return nil, errors.New("keyset_file is required; make one with `synchint keygen > keyset.json`")
-	}
-	data, err := f.KeysetFile.read("keyset_file")
-	if err != nil {
-		return nil, err
-	}
-	keyset, err := devices.ParseKeyset(data)
-	if err != nil {
-		return nil, fmt.Errorf("keyset_file %s: %w", f.KeysetFile, err)
-	}
-	return keyset, nil
-}
 
 // BuildAuthority has no default, because allowing everything would wake people who have lost access.
 func (f *File) BuildAuthority(pool *pgxpool.Pool) (authority.Authority, error) {
