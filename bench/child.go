@@ -1,0 +1,41 @@
+package main
+
+import (
+	"io"
+	"net/rpc"
+	"os"
+
+	"github.com/synchint/synchint/bench/proc"
+)
+
+// childCommand makes this program a child: the fake provider or a peer, in a process of its own.
+const childCommand = "child"
+
+// child takes calls over its standard input and output.
+type child struct {
+	*proc.Process
+	*rpc.Client
+}
+
+type pipes struct {
+	io.Reader
+	io.WriteCloser
+}
+
+// None is a call's argument or reply when it has none.
+type None struct{}
+
+func (b *bench) startChild() child {
+	cmd := proc.Command(must(os.Executable()), childCommand)
+	conn := pipes{must(cmd.StdoutPipe()), must(cmd.StdinPipe())}
+	c := child{must(proc.Start(cmd, b.crash)), rpc.NewClient(conn)}
+	b.onExit(c.Stop)
+	return c
+}
+
+func serveParent() {
+	check(rpc.Register(new(Fakes)))
+	check(rpc.Register(new(BareLoop)))
+	check(rpc.Register(new(River)))
+	rpc.ServeConn(pipes{os.Stdin, os.Stdout})
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/synchint/synchint/authority"
+	"github.com/synchint/synchint/internal/config"
+)
+
+const asFanOut = "Settings are as in the fan-out."
+
+func fanOutBesidePeers(b *bench) {
+	b.Note("%d writers wake 100,000 devices, picked in random order, through a fake APNs that answers at once.", writers)
+	b.Note("The rate runs from the first BEGIN to the last push's arrival. CPU and WAL run on until every outcome is stored, and leave out the writers' own process.")
+	b.Note("PostgreSQL has %s.", postgresSettings)
+	b.Note("synchint runs every stage and NATS in one process, with sealed tokens, a SQL authority and `%s`; all else is default.", atOnce)
+	b.Note(riverSettings)
+	b.Note("The bare loop keeps %d pushes in flight and stores nothing.", peerInFlight)
+	f := b.standardFanOut()
+	b.repeat(func() {
+		b.racePlain(ours, f)
+		b.raceBare("bare apns2 loop", f)
+		b.raceRiver(riverPlain, f)
+		b.raceRiver(riverChecked, f)
+	})
+	b.fanOutRate = b.Median(ours, pushRate)
+	b.AtLeast("Rate over River's with a job per push", b.fanOutRate/b.Median(riverPlain, pushRate), 2)
+	b.AtLeast("Rate over River's with checks and records", b.fanOutRate/b.Median(riverChecked, pushRate), 4)
+	b.AtLeast("Rate over the bare loop's", b.fanOutRate/b.Median("bare apns2 loop", pushRate), 0.5)
+	b.Under("Peak memory, MB", b.Median(ours, peakMemory), 300)
+}
+
+func singleDevice(b *bench) {
+	b.Note("10,000 transactions from %d writers. %s", writers, asFanOut)
+	f := b.fanOut(apns, 10_000)
+	f.perTransaction = 1
+	b.repeat(func() {
+		b.racePlain(ours, f)
+		b.raceRiver(riverPlain, f)
+	})
+	b.AtLeast("Rate over River's", b.Median(ours, pushRate)/b.Median(riverPlain, pushRate), 2)
+}
+
+func slowProvider(b *bench) {
+	file := must(config.Load(b.configure(b.postgres.admin, settings{slots: []string{apns}}).configFile))
+	inFlight := must(file.BuildSlots())[apns].MaxSending()
+	b.Note("%s The default concurrency is %d, so the rate cannot pass that many pushes per answer.", asFanOut, inFlight)
+	instant := b.baseline()
+	for _, delay := range []time.Duration{50 * time.Millisecond, 250 * time.Millisecond} {
+		subject, limit := fmt.Sprint("answers in ", delay), perSecond(inFlight, delay)
+		b.repeat(func() {
+			b.behave(Behaviour{Slot: apns, Delay: delay})
+			b.racePlain(subject, b.standardFanOut())
+			b.Add(subject, "limit of concurrency, pushes/s", limit)
+		})
+		b.AtLeast(fmt.Sprintf("At %s, rate over the lesser of the instant rate and the limit", delay), b.Median(subject, pushRate)/min(instant, limit), 0.8)
+	}
+}
+
+func httpAuthority(b *bench) {
+	b.Note("%s The product's endpoint answers from the same membership table, and its own CPU is not counted.", asFanOut)
+	const subject = "HTTP authority"
+	withSQL, f := b.baseline(), b.standardFanOut()
+	b.repeat(func() {
+		db := b.enrolled(f.enrolled, apns)
+		endpoint := httptest.NewServer(answerFrom(must(authority.SQL(db.Pool, "app.may_sync"))))
+		b.onExit(endpoint.Close)
+		b.Add(subject, "rate over the SQL authority's", b.raceOurs(subject, f, db, fmt.Sprintf("url: %q, token: %s", endpoint.URL, secret))/withSQL)
+	})
+}
+
+func answerFrom(members authority.Authority) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var request struct{ Questions []authority.Question }
+		err := attempt(func() {
+			check(json.NewDecoder(r.Body).Decode(&request))
+			allowed := mapped(must(members.Check(r.Context(), request.Questions)), func(v authority.Verdict) bool { return v == authority.Allowed })
+			check(json.NewEncoder(w).Encode(object{"allowed": allowed}))
+		})
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	}
+}
+
+func eachProvider(b *bench) {
+	b.Note("%s Each bare loop keeps %d pushes in flight and stores nothing.", asFanOut, peerInFlight)
+	b.Note("Expo takes at most 600 pushes a second from a project, and synchint keeps to that. Its bare loop, on net/http, does not, so that ratio says nothing of cost.")
+	for _, provider := range []struct {
+		slot, library string
+		pushes        int
+	}{{apns, "apns2", 30_000}, {fcm, "firebase", 20_000}, {expo, "net/http", 2400}, {webPush, "webpush-go", 6000}} {
+		f, subject := b.fanOut(provider.slot, provider.pushes), provider.slot+": "+ours
+		b.repeat(func() {
+			b.Add(subject, "rate over the bare loop's", b.racePlain(subject, f)/b.raceBare(provider.slot+": bare "+provider.library, f))
+		})
+	}
+}
+
+func agedFanOut(b *bench) {
+	b.Note("%s 1,000,000 devices are enrolled, and each has a finished attempt. The 100,000 that are woken are picked at random.", asFanOut)
+	const subject = "10x stored"
+	fresh, f := b.baseline(), b.standardFanOut()
+	f.enrolled = b.count(1_000_000)
+	f.woken = scattered(len(f.woken), f.enrolled)
+	b.repeat(func() {
+		db := b.enrolled(f.enrolled, apns)
+		b.storeAttempts(db, f.enrolled)
+		b.raceOurs(subject, f, db, "")
+	})
+	b.AtLeast("Rate over the fan-out's", b.Median(subject, pushRate)/fresh, 0.8)
+}
