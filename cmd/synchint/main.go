@@ -19,6 +19,7 @@ import (
 type cli struct {
 	Config string `short:"c" default:"synchint.yaml" env:"SYNCHINT_CONFIG" placeholder:"FILE" help:"The configuration file (default synchint.yaml)."`
 
+	Demo    demoCmd    `cmd:"" group:"Set up" help:"Watch the real pipeline work, with no configuration and no accounts."`
 	Keygen  keygenCmd  `cmd:"" group:"Set up" help:"Print a new keyset, VAPID key or edge issuer."`
 	Migrate migrateCmd `cmd:"" group:"Set up" help:"Create or upgrade the synchint schema."`
 	Doctor  doctorCmd  `cmd:"" group:"Set up" help:"Check the configuration and everything that it names."`
