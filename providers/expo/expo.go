@@ -89,14 +89,6 @@ func (p *Provider) CheckToken(token string) error {
 	return nil
 }
 
-// Address implements providers.Addresser.
-func (p *Provider) Address(token string) string {
-	if rest, found := strings.CutPrefix(token, "ExpoPushToken["); found {
-		return "ExponentPushToken[" + rest
-	}
-	return token
-}
-
 // Ready implements providers.Provider.
 func (p *Provider) Ready(context.Context) error { return nil }
 

@@ -38,18 +38,22 @@ type accessToken struct {
 type accessTokens struct {
 	fetch  fetchFunc
 	client *http.Client
-	now    func() time.Time
 
 	current atomic.Pointer[accessToken]
 	renewal singleflight.Group
 }
 
-func credentialTransport(roots *x509.CertPool) *http.Transport {
-	return &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true, DisableKeepAlives: true}
+func newAccessTokens(fetch fetchFunc, roots *x509.CertPool) *accessTokens {
+	// Not the guard's transport: some default credentials come from a local service over plain HTTP.
+	return &accessTokens{fetch: fetch, client: &http.Client{
+		Transport:     &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true, DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Timeout:       fetchTimeout,
+	}}
 }
 
 func (a *accessTokens) get(ctx context.Context) (*accessToken, error) {
-	if token, now := a.current.Load(), a.now(); token != nil && now.Before(token.usableUntil) {
+	if token, now := a.current.Load(), time.Now(); token != nil && now.Before(token.usableUntil) {
 		if due := token.renewAt.Load(); now.UnixNano() >= due && token.renewAt.CompareAndSwap(due, now.Add(renewalPause).UnixNano()) {
 			a.renewal.DoChan("", a.renew)
 		}
@@ -71,7 +75,7 @@ func (a *accessTokens) renew() (any, error) {
 	if err != nil || fetched.AccessToken == "" {
 		return nil, fmt.Errorf("fcm: fetch an access token: %w", withoutSecrets(err))
 	}
-	now, lifetime := a.now(), defaultLifetime
+	now, lifetime := time.Now().Round(0), defaultLifetime
 	if !fetched.Expiry.IsZero() {
 		lifetime = time.Until(fetched.Expiry)
 	}

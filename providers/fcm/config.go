@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
-	"time"
 
 	firebase "firebase.google.com/go/v4"
 	"github.com/golang-jwt/jwt/v5"
@@ -64,10 +63,7 @@ func (c Config) build() (*Provider, error) {
 	}
 
 	p := &Provider{project: project, guard: providers.NewGuard(providers.TransportConfig{RootCAs: c.RootCAs})}
-	// Not the guard's transport: some default credentials come from a local service over plain HTTP.
-	exchange := p.guard.Unguarded()
-	exchange.Transport, exchange.Timeout = credentialTransport(c.RootCAs), fetchTimeout
-	p.tokens = &accessTokens{fetch: fetch, client: exchange, now: time.Now}
+	p.tokens = newAccessTokens(fetch, c.RootCAs)
 
 	// Given a project and a client, the SDK looks for no credentials of its own.
 	app, err := firebase.NewApp(context.Background(), &firebase.Config{ProjectID: project},

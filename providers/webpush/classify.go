@@ -3,6 +3,7 @@ package webpush
 import (
 	"encoding/json"
 	"errors"
+	"net"
 	"net/http"
 	"strings"
 
@@ -21,6 +22,10 @@ var appleReasons = []string{
 func classify(reply providers.Reply) (outcome providers.Outcome, throttled bool) {
 	if errors.Is(reply.Err, errNotPublic) {
 		return providers.Outcome{Class: providers.RefusedFinal, Reason: ReasonNotPublic}, false
+	}
+	// A client can make up a name below an allowed domain. That must not open the slot's breaker.
+	if lookup, is := errors.AsType[*net.DNSError](reply.Err); is && lookup.IsNotFound {
+		return providers.Outcome{Class: providers.Refused, Reason: providers.ReasonUnknownHost}, false
 	}
 	if outcome, settled := reply.Settled(); settled {
 		return outcome, false
