@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/synchint/synchint/pipeline"
 )
@@ -76,8 +77,6 @@ func (b *Broker) ensure(ctx context.Context) (*State, error) {
 	if !b.conn.IsConnected() {
 		return nil, errors.Join(ErrUnavailable, b.conn.LastError())
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
-	defer cancel()
 	state := &State{SeenAt: time.Now(), Consumers: map[string]Lag{}}
 	stream, err := b.ensureStream(ctx)
 	if err != nil {
@@ -86,12 +85,13 @@ func (b *Broker) ensure(ctx context.Context) (*State, error) {
 	info := stream.CachedInfo()
 	state.Stream, state.FirstSequence, state.LastSequence = info.Config.Metadata[identityKey], info.State.FirstSeq, info.State.LastSeq
 
-	for i, stage := range slices.Concat(b.builtIn, b.custom) {
-		builtIn := i < len(b.builtIn)
-		consumer, err := b.ensureConsumer(ctx, stream, stage, builtIn)
-		if err != nil {
-			return nil, fmt.Errorf("consumer %s: %w", stage.Name(), err)
-		}
+	stages := slices.Concat(b.builtIn, b.custom)
+	consumers, err := b.ensureConsumers(ctx, stream, stages)
+	if err != nil {
+		return nil, err
+	}
+	for i, stage := range stages {
+		consumer := consumers[i]
 		lag := Lag{Subject: stage.Subject(), Floor: consumer.AckFloor.Stream, Taken: consumer.Delivered.Consumer,
 			Waiting: consumer.NumPending + uint64(consumer.NumAckPending)}
 		if lag.Waiting == 0 {
@@ -143,6 +143,22 @@ func (b *Broker) ensureStream(ctx context.Context) (jetstream.Stream, error) {
 	return stream, nil
 }
 
+// ensureConsumers works on several at once, since on a cluster each new one waits for an election.
+func (b *Broker) ensureConsumers(ctx context.Context, stream jetstream.Stream, stages []pipeline.Stage) ([]*jetstream.ConsumerInfo, error) {
+	consumers := make([]*jetstream.ConsumerInfo, len(stages))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(16)
+	for i, stage := range stages {
+		group.Go(func() (err error) {
+			if consumers[i], err = b.ensureConsumer(ctx, stream, stage, i < len(b.builtIn)); err != nil {
+				return fmt.Errorf("consumer %s: %w", stage.Name(), err)
+			}
+			return nil
+		})
+	}
+	return consumers, group.Wait()
+}
+
 func (b *Broker) ensureConsumer(ctx context.Context, stream jetstream.Stream, stage pipeline.Stage, builtIn bool) (*jetstream.ConsumerInfo, error) {
 	want := jetstream.ConsumerConfig{
 		Durable:       stage.Name(),
@@ -159,7 +175,7 @@ func (b *Broker) ensureConsumer(ctx context.Context, stream jetstream.Stream, st
 	consumer, err := stream.Consumer(ctx, want.Durable)
 	if err == nil {
 		info := consumer.CachedInfo()
-		ahead, err := aheadOfStream(ctx, stream, info)
+		ahead, err := b.aheadOfStream(ctx, stream, info)
 		if err != nil || !ahead && info.Config.FilterSubject == want.FilterSubject {
 			return info, err
 		}
@@ -180,10 +196,10 @@ func (b *Broker) ensureConsumer(ctx context.Context, stream jetstream.Stream, st
 }
 
 // aheadOfStream detects what a power loss can leave: a consumer that delivers nothing, silently.
-func aheadOfStream(ctx context.Context, stream jetstream.Stream, consumer *jetstream.ConsumerInfo) (bool, error) {
+func (b *Broker) aheadOfStream(ctx context.Context, stream jetstream.Stream, consumer *jetstream.ConsumerInfo) (bool, error) {
 	if consumer.Delivered.Stream <= stream.CachedInfo().State.LastSeq {
 		return false, nil
 	}
-	info, err := stream.Info(ctx) // read again, since the stream may simply have grown
-	return err == nil && consumer.Delivered.Stream > info.State.LastSeq, err
+	stream, err := b.js.Stream(ctx, b.config.Namespace) // read again, since the stream may simply have grown
+	return err == nil && consumer.Delivered.Stream > stream.CachedInfo().State.LastSeq, err
 }

@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	pullWait = time.Second
+	// Only the server ends a pull, since a parcel on its way to one that we gave up would be
+	// stranded for ackWait. So this is also how long an idle stage takes to stop.
+	pullWait = 500 * time.Millisecond
 	// A stage that is behind takes small parcels together, up to these bounds, and so spends its
 	// fixed cost once. It never waits for more to arrive.
 	joinParcels = 64
@@ -80,9 +82,7 @@ type delivery struct {
 
 // pull waits for one parcel, adds what else is already waiting, and sees them handled.
 func (s subscriber) pull(ctx context.Context, consumer jetstream.Consumer, out chan<- *message.Message) error {
-	pullCtx, cancel := context.WithTimeout(ctx, pullWait)
-	held, err := collect(consumer.Fetch(1, jetstream.FetchContext(pullCtx)))
-	cancel()
+	held, err := collect(consumer.Fetch(1, jetstream.FetchMaxWait(pullWait)))
 	if len(held) == 0 {
 		return err
 	}
