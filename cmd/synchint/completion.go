@@ -28,8 +28,8 @@ type completionCmd struct {
 
 func (c completionCmd) Run(env *environment, app *kong.Context) error {
 	output := completionScripts[c.Shell]
-	if c.After != "" {
-		output = strings.Join(nextWords(app.Model.Node, strings.Fields(c.After)[1:]), "\n")
+	if typed := strings.Fields(c.After); len(typed) > 0 {
+		output = strings.Join(nextWords(app.Model.Node, typed[1:]), "\n")
 	}
 	_, err := fmt.Fprintln(env.stdout, output)
 	return err

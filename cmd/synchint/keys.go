@@ -9,6 +9,7 @@ import (
 
 	"github.com/synchint/synchint/devices"
 	"github.com/synchint/synchint/internal/config"
+	"github.com/synchint/synchint/internal/server"
 	"github.com/synchint/synchint/pipeline"
 )
 
@@ -118,6 +119,10 @@ type keysRemoveCmd struct {
 
 func (c keysRemoveCmd) Run(ctx context.Context, env *environment) error {
 	return env.withRegistry(ctx, func(file *config.File, registry *devices.Registry) error {
+		// Straight after a promotion, a running process may still seal a token with the old key.
+		if !pipeline.Sleep(ctx, server.KeysetDelay) {
+			return ctx.Err()
+		}
 		_, err := file.EditKeyset(func(keyset *devices.Keyset) (*devices.Keyset, error) {
 			without, err := keyset.Remove(c.ID)
 			if err != nil {

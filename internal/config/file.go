@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"time"
 )
 
@@ -156,10 +155,6 @@ func (p Path) read(field string) ([]byte, error) {
 	if p == "" {
 		return nil, nil
 	}
-	// Such a value is a key pasted in place of its file's name, and must not be quoted back.
-	if len(p) > 1024 || pastedContent.MatchString(string(p)) {
-		return nil, fmt.Errorf("%s must be the name of a file, not its content", field)
-	}
 	file, err := os.Open(string(p))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; check the path and its permissions", field, err)
@@ -174,5 +169,3 @@ func (p Path) read(field string) ([]byte, error) {
 	}
 	return data, nil
 }
-
-var pastedContent = regexp.MustCompile(`-----BEGIN|\{\s*"`)

@@ -71,7 +71,11 @@ func (f *File) OpenNATS(keyset *devices.Keyset, logger *slog.Logger) (_ *Broker,
 // ConnectNATS connects to the external server as the pipeline's user.
 func (f *File) ConnectNATS(options ...natsgo.Option) (*natsgo.Conn, error) {
 	n := f.NATS
-	if _, err := n.CredentialsFile.read("nats.credentials_file"); err != nil {
+	_, credentialsErr := n.CredentialsFile.read("nats.credentials_file")
+	_, rootsErr := n.CAFile.roots("nats.ca_file")
+	_, certErr := n.CertFile.read("nats.cert_file")
+	_, keyErr := n.KeyFile.read("nats.key_file")
+	if err := errors.Join(credentialsErr, rootsErr, certErr, keyErr); err != nil { // the client's own errors name no key
 		return nil, err
 	}
 	if n.CredentialsFile != "" {

@@ -149,6 +149,9 @@ func (p *parser) scalar(node *yaml.Node, key string, into reflect.Value, zeroAll
 		into.SetString(text)
 		return nil
 	case Path:
+		if len(text) > 1024 || pastedContent.MatchString(text) {
+			return problem(node, key, "must be the name of a file, not its content")
+		}
 		if text != "" && !filepath.IsAbs(text) {
 			text = filepath.Join(p.folder, text)
 		}
@@ -177,6 +180,10 @@ func (p *parser) scalar(node *yaml.Node, key string, into reflect.Value, zeroAll
 	}
 	return nil
 }
+
+// pastedContent is PEM (plain or in base64), JSON or a NATS seed. In place of a file's name it would
+// be quoted back by whatever fails to open it.
+var pastedContent = regexp.MustCompile(`-----BEGIN|^LS0tLS1|\{\s*"|^S[A-Z2-7]{57}\s*$`)
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 

@@ -14,6 +14,7 @@ import (
 	"github.com/synchint/synchint"
 	"github.com/synchint/synchint/authority"
 	"github.com/synchint/synchint/devices"
+	"github.com/synchint/synchint/internal/server"
 	"github.com/synchint/synchint/internal/store"
 	"github.com/synchint/synchint/pipeline"
 )
@@ -23,21 +24,21 @@ func (e *exam) database(ctx context.Context) Finding {
 	if err != nil {
 		return failed(err, "")
 	}
-	server, err := store.New(pool).Server(ctx)
+	postgres, err := store.New(pool).Server(ctx)
 	if err != nil {
 		pool.Close()
 		return failed(err, "check database_url, and that PostgreSQL is running and admits this host and user")
 	}
 	e.pool = pool
 	switch {
-	case server.Major < 15:
-		return failed(fmt.Errorf("this is PostgreSQL %d", server.Major), "use PostgreSQL 15 or later")
-	case server.ReadOnly:
+	case postgres.Major < 15:
+		return failed(fmt.Errorf("this is PostgreSQL %d", postgres.Major), "use PostgreSQL 15 or later")
+	case postgres.ReadOnly:
 		return failed(errors.New("the database is read-only"), "point database_url at the primary")
-	case !server.Fsync:
+	case !postgres.Fsync:
 		return warned("fsync is off, so a power loss can undo a submission and a push may go twice", "set fsync = on")
 	}
-	return ok("PostgreSQL %d", server.Major)
+	return ok("PostgreSQL %d", postgres.Major)
 }
 
 func (e *exam) migrations(ctx context.Context) Finding {
@@ -156,6 +157,13 @@ func (e *exam) slot(ctx context.Context, name string) Finding {
 		return failed(err, "check that the credentials are current, the clock is right and the provider can be reached")
 	}
 	return ok("%s credentials load; only --send shows that the provider takes them", slot.Provider.Info().Name)
+}
+
+func (e *exam) startUp(ctx context.Context) Finding {
+	if err := server.Rehearse(ctx, *e.file); err != nil {
+		return failed(err, "")
+	}
+	return ok("serve accepts the whole file")
 }
 
 func (e *exam) orphans(ctx context.Context) Finding {

@@ -68,6 +68,12 @@ func Examine(ctx context.Context, file *config.File, target *devices.Name) (find
 	for _, name := range slices.Sorted(maps.Keys(file.Slots)) {
 		run("slot "+name, func(ctx context.Context) Finding { return e.slot(ctx, name) })
 	}
+	run("start-up", func(ctx context.Context) Finding {
+		if slices.ContainsFunc(findings, func(f Finding) bool { return f.Status == Fail }) {
+			return skipped("the checks above")
+		}
+		return e.startUp(ctx)
+	})
 	run("devices", e.orphans)
 	if target != nil {
 		run("send", func(ctx context.Context) Finding { return e.send(ctx, *target) })

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"github.com/synchint/synchint/internal/console"
 	"github.com/synchint/synchint/internal/httpapi"
 )
+
+func listenAddress(file *config.File) string { return cmp.Or(file.HTTP.Listen, "127.0.0.1:8080") }
 
 func routes(file *config.File, options Options, process Process, built synchint.Config, withAPI bool) (http.Handler, error) {
 	if !withAPI {

@@ -12,6 +12,9 @@ import (
 	"github.com/synchint/synchint/pipeline"
 )
 
+// KeysetDelay is how long a running process may take to follow a change to keyset_file.
+const KeysetDelay = time.Second
+
 // watchKeyset follows keyset_file, so that rotating keys needs no restart. A file that lacks a key
 // still in use is not taken.
 func watchKeyset(ctx context.Context, file *config.File, inUse *devices.Keyset, registry *devices.Registry, logger *slog.Logger) {
@@ -26,6 +29,6 @@ func watchKeyset(ctx context.Context, file *config.File, inUse *devices.Keyset, 
 		if err != nil {
 			return 0, fmt.Errorf("keeping the keyset in use: %w", err)
 		}
-		return 500 * time.Millisecond, nil
+		return KeysetDelay / 4, nil
 	}}.Run(ctx)
 }

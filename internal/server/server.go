@@ -2,7 +2,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +32,9 @@ type Options struct {
 	Logger  *slog.Logger
 	// Started, if set, is called once the process is built and listening.
 	Started func(Process)
+
+	// rehearsal, if set, is called in place of running the process.
+	rehearsal func(Process) error
 }
 
 // Process is what a caller in the same program may use while Run runs.
@@ -59,9 +61,9 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 	if err := errors.Join(keysetErr, authorityErr, slotsErr, file.CheckNATS()); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", cmp.Or(file.HTTP.Listen, "127.0.0.1:8080"))
+	listener, err := net.Listen("tcp", listenAddress(file))
 	if err != nil {
-		return fmt.Errorf("http.listen: %w; give each process on a host an address of its own", err)
+		return fmt.Errorf("http.listen: %w; write host:port, and give each process on a host an address of its own", err)
 	}
 	defer listener.Close()
 	broker, err := file.OpenNATS(keyset, options.Logger)
@@ -91,6 +93,9 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 	handler, err := routes(file, options, process, built, slices.Contains(stages, stageHTTP))
 	if err != nil {
 		return err
+	}
+	if options.rehearsal != nil {
+		return options.rehearsal(process)
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
