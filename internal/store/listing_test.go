@@ -26,7 +26,7 @@ INSERT INTO synchint.devices (id, enrolled_at, muted, tenant, recipient, device,
 SELECT DISTINCT device_id, at, false, tenant, 'r' || device_id / 3, 'd' || device_id, slot, 'ios', ''::bytea FROM crowd;
 INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash, updated_at,
     state, max_tries, quarantined_at, due_at, tenant, slot, topics, revisions)
-SELECT id, device_id, i, 0, at, at, id, at, (ARRAY['accepted', 'quarantined', 'refused'])[i % 3 + 1]::synchint.attempt_state, 5,
+SELECT id, device_id, i, 0, at, at, 0, at, (ARRAY['accepted', 'quarantined', 'refused'])[i % 3 + 1]::synchint.attempt_state, 5,
     CASE i % 3 WHEN 1 THEN at END, CASE i % 3 WHEN 2 THEN at END, tenant, slot, '{notes}', '{1}' FROM crowd;
 INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients)
 SELECT at, id, 1, tenant, 'notes', i, '{r}' FROM crowd;

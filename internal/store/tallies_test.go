@@ -38,7 +38,7 @@ func (b tallyBook) add(count int, over time.Duration) {
 	b.exec(`
 		INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
 			updated_at, state, max_tries, tenant, slot, topics, revisions)
-		SELECT (synchint.id_prefix(at) || substr(md5(random()::text), 1, 20))::uuid, n, random() * 1e15, 0, at, at, gen_random_uuid(),
+		SELECT (synchint.id_prefix(at) || substr(md5(random()::text), 1, 20))::uuid, n, random() * 1e15, 0, at, at, 0,
 			now(), (enum_range(NULL::synchint.attempt_state))[n % 10 + 1], 5, 't' || n % 3, 's' || n % 7 % 2, '{}', '{}'
 		FROM generate_series(1, $1::integer) n, LATERAL (SELECT now() - $2::interval * (n - 1) / $1 AS at) closed`, count, over)
 }

@@ -122,7 +122,7 @@ CREATE TABLE synchint.attempt_records (
     identity       bigint NOT NULL,      -- hash of the slot's provider and app identity
     closed_at      timestamptz NOT NULL,
     deadline       timestamptz NOT NULL,
-    request_hash   uuid NOT NULL,
+    request_hash   bigint NOT NULL,
     updated_at     timestamptz NOT NULL,
     state          synchint.attempt_state NOT NULL DEFAULT 'registered',
     tries          integer NOT NULL DEFAULT 0,

@@ -22,17 +22,12 @@ BEGIN
         coalesce(left(revision::text, 40), 'NULL'));
 END $$;
 
--- 128 bits of SHA-256 over a row's binary form, which keeps its fields apart.
-CREATE FUNCTION synchint.digest(fields anyelement) RETURNS uuid
-LANGUAGE sql STABLE AS $$
-    SELECT encode(substr(sha256(record_send(fields)), 1, 16), 'hex')::uuid
-$$;
-
--- Binds an attempt to its key, its slot's identity and what it was closed with.
+-- Binds an attempt to its key, its slot's identity and what it was closed with. It catches a row
+-- that was altered, not a forger, who could recompute any unkeyed hash; so the cheap one will do.
 CREATE FUNCTION synchint.request_hash(tenant text, recipient text, device text, batch_revision bigint,
-    slot text, identity bigint, deadline timestamptz, topics text[], revisions numeric[]) RETURNS uuid
-LANGUAGE sql STABLE AS $$
-    SELECT synchint.digest(ROW(tenant, recipient, device, batch_revision, slot, identity, deadline, topics, revisions))
+    slot text, identity bigint, deadline timestamptz, topics text[], revisions numeric[]) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT hash_record_extended(ROW(tenant, recipient, device, batch_revision, slot, identity, deadline, topics, revisions), 0)
 $$;
 
 -- The first 12 hex digits of the ids of attempts closed at this time.
@@ -86,7 +81,9 @@ BEGIN
     ELSIF cardinality(recipients) > 0 THEN
         recipients := ARRAY(
             SELECT DISTINCT synchint.checked_id('each id in recipients', id) COLLATE "C" FROM unnest(recipients) id ORDER BY 1);
-        key := synchint.digest(ROW(tenant, topic, revision, origin_recipient, origin_device, recipients));
+        -- A row's binary form keeps its fields apart.
+        key := encode(substr(sha256(record_send(
+            ROW(tenant, topic, revision, origin_recipient, origin_device, recipients))), 1, 16), 'hex');
         INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients,
             origin_recipient, origin_device, traceparent)
         VALUES (clock_timestamp(), key, cardinality(recipients), tenant, topic, revision, recipients,
@@ -124,6 +121,13 @@ END $$;
 
 -- The functions below serve the devices package, which seals the token first.
 
+-- What an imported row must be newer than. Losing a token to another device says nothing of a
+-- different token that this one registered before the loss.
+CREATE FUNCTION synchint.known_as_of(d synchint.devices) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN d.state = 'moved' THEN d.enrolled_at ELSE coalesce(d.retired_at, d.enrolled_at) END
+$$;
+
 -- Fingerprints are the token's under every key of the keyset, the sealing key's first. An
 -- enrollment with a registered_at is an import: it yields to anything newer, and returns false.
 CREATE FUNCTION synchint.enroll(tenant text, recipient text, device text, slot text, platform text,
@@ -139,7 +143,7 @@ BEGIN
     PERFORM pg_advisory_xact_lock(uuid_hash_extended(fingerprints[1], 0));
     FOR holder IN
         SELECT d.id, (d.tenant, d.recipient, d.device) = (tenant, recipient, device) AS same_device,
-            coalesce(d.retired_at, d.enrolled_at) >= registered_at AS newer
+            synchint.known_as_of(d) >= registered_at AS newer
         FROM synchint.devices d
         WHERE d.fingerprint = ANY (fingerprints) OR (d.tenant, d.recipient, d.device) = (tenant, recipient, device)
         ORDER BY newer DESC, d.id FOR NO KEY UPDATE
@@ -163,7 +167,7 @@ BEGIN
         push_group = CASE WHEN d.fingerprint = ANY (fingerprints) THEN d.push_group END,
         suppressed_until = suppressed_until, expires_at = expires_at,
         paused_identity = NULL, reason = NULL, retired_at = NULL
-    WHERE registered_at IS NULL OR coalesce(d.retired_at, d.enrolled_at) < registered_at;
+    WHERE registered_at IS NULL OR synchint.known_as_of(d) < registered_at;
     RETURN FOUND;
 END $$;
 
