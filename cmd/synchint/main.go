@@ -29,6 +29,7 @@ type cli struct {
 	Status    statusCmd    `cmd:"" group:"Operate" help:"Show the backlog, the oldest pending work and the health of each slot."`
 	Reconcile reconcileCmd `cmd:"" group:"Operate" help:"Settle a quarantined try with evidence."`
 	Recover   recoverCmd   `cmd:"" group:"Operate" help:"Quarantine unfinished attempts after a restore or a lossy failover."`
+	Devices   devicesCmd   `cmd:"" group:"Operate" help:"Import devices from another system."`
 	Keys      keysCmd      `cmd:"" group:"Operate" help:"Rotate the keys that seal tokens."`
 	Health    healthCmd    `cmd:"" group:"Operate" help:"Exit 0 if a running process is ready."`
 
