@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/synchint/synchint/bench/load"
 )
@@ -73,17 +72,4 @@ func enrollmentRates(b *bench) {
 		stored := query[int](db, "SELECT count(*) FROM synchint.devices")
 		require(stored == 2*count+imported, "%d devices are stored, not %d", stored, 2*count+imported)
 	})
-}
-
-func startUp(b *bench) {
-	b.Note("From starting serve, with a new embedded NATS, until /readyz answers 200.")
-	for _, count := range []int{10, b.count(1_000_000)} {
-		db, subject := b.enrolled(count, apns), fmt.Sprint(count, " devices")
-		b.repeat(func() {
-			start := time.Now()
-			s := b.serve(db, settings{slots: []string{apns}})
-			b.Add(subject, "ms", milliseconds(time.Since(start)))
-			b.Add(subject, peakMemory, must(s.PeakMB()))
-		})
-	}
 }

@@ -24,8 +24,6 @@ type audience struct {
 	appliedAt []atomic.Int64
 }
 
-const latencyNote = "The load is open-loop, and each time runs from just before COMMIT is sent."
-
 // connect starts handles on clients of their own recipients, who have no push device.
 func (b *bench) connect(s *server, tenant string, clients, handles int) *audience {
 	a := b.newAudience(s, tenant, clients)
@@ -94,9 +92,10 @@ func (a *audience) await(handles int) []time.Time {
 	return times
 }
 
-// watch commits changes at a fixed rate and records their latency. It returns the p99 and the rate achieved.
+// watch commits changes at a fixed rate and records the latency of count of them, after the
+// warm-up. It returns the p99 and the rate achieved.
 func (a *audience) watch(subject string, db *database, perSecond float64, count int) (p99, achieved float64) {
-	sent, achieved := db.steady(perSecond, count, a.change)
+	sent, achieved := db.steady(perSecond, warmUp(perSecond)+count, a.change)
 	a.b.Add(subject, commitRate, achieved)
-	return a.b.addLatencies(subject, latencies(sent, a.await(count))), achieved
+	return a.b.addLatencies(subject, latencies(sent, a.await(len(sent)))[warmUp(perSecond):]), achieved
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -25,7 +26,7 @@ type bench struct {
 
 	// ctx ends with the innermost scope, or when a process that the scope started crashes.
 	ctx      context.Context
-	crash    context.CancelCauseFunc
+	cancel   context.CancelCauseFunc
 	cleanups []func()
 
 	// dir holds the binary, credentials and configuration files.
@@ -67,16 +68,27 @@ func (b *bench) run(w workload) {
 
 // scope runs work, then undoes whatever it started, in reverse order.
 func (b *bench) scope(work func()) {
-	ctx, crash, cleanups := b.ctx, b.crash, b.cleanups
-	b.ctx, b.crash = context.WithCancelCause(ctx)
+	ctx, cancel, cleanups := b.ctx, b.cancel, b.cleanups
+	b.ctx, b.cancel = context.WithCancelCause(ctx)
 	b.cleanups = nil
 	defer func() {
-		defer func() { b.crash(nil); b.ctx, b.crash, b.cleanups = ctx, crash, cleanups }()
+		defer func() { b.cancel(nil); b.ctx, b.cancel, b.cleanups = ctx, cancel, cleanups }()
 		for _, cleanup := range b.cleanups {
 			defer cleanup()
 		}
 	}()
 	work()
+}
+
+// start runs a process until the scope ends. If it ends sooner, so does the scope.
+func (b *bench) start(cmd *exec.Cmd) *proc.Process {
+	cancel := b.cancel
+	process := must(proc.Start(cmd, func(err error) {
+		b.progress("%v", err) // the call that fails may say only that it was cancelled
+		cancel(err)
+	}))
+	b.onExit(process.Stop)
+	return process
 }
 
 func (b *bench) onExit(cleanup func()) { b.cleanups = append(b.cleanups, cleanup) }

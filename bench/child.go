@@ -28,9 +28,7 @@ type None struct{}
 func (b *bench) startChild() child {
 	cmd := proc.Command(must(os.Executable()), childCommand)
 	conn := pipes{must(cmd.StdoutPipe()), must(cmd.StdinPipe())}
-	c := child{must(proc.Start(cmd, b.crash)), rpc.NewClient(conn)}
-	b.onExit(c.Stop)
-	return c
+	return child{b.start(cmd), rpc.NewClient(conn)}
 }
 
 func serveParent() {

@@ -18,6 +18,7 @@ import (
 type postgres struct {
 	admin     *database
 	pid       int
+	created   int
 	templates map[string]*database
 }
 
@@ -26,6 +27,8 @@ type database struct {
 	*pgxpool.Pool
 	ctx       context.Context
 	name, url string
+	// description says what a copy held at first.
+	description string
 }
 
 const (
@@ -48,14 +51,15 @@ func (b *bench) open(serverURL, name string) *database {
 	address.Path = "/" + name
 	config := must(pgxpool.ParseConfig(address.String()))
 	config.MaxConns = productConnections
-	db := &database{must(pgxpool.NewWithConfig(b.ctx, config)), b.ctx, name, address.String()}
+	db := &database{Pool: must(pgxpool.NewWithConfig(b.ctx, config)), ctx: b.ctx, name: name, url: address.String()}
 	b.onExit(db.Close)
 	return db
 }
 
 // create copies files, which also makes a checkpoint, so every run starts from the same state.
 func (b *bench) create(template string) *database {
-	name := b.newName("bench")
+	b.postgres.created++
+	name := fmt.Sprintf("run%03d", b.postgres.created)
 	b.postgres.admin.exec("CREATE DATABASE " + name + " STRATEGY FILE_COPY TEMPLATE " + template)
 	return b.open(b.postgres.admin.url, name)
 }
@@ -73,10 +77,11 @@ func (b *bench) copyOf(description string, fill func(*database)) *database {
 		})
 	}
 	db := b.create(b.postgres.templates[description].name)
+	db.description = description
 	b.onExit(func() {
 		db.Close()
 		if b.ctx.Err() == nil {
-			b.saveStatements(db, description)
+			b.saveStatements(db)
 			b.postgres.admin.exec("DROP DATABASE " + db.name + " WITH (FORCE)")
 		}
 	})

@@ -53,12 +53,16 @@ func (b *bench) race(subject string, f fanOut, sender *proc.Process, offer, sett
 // raceOurs runs the fan-out through synchint, on a database where its users are enrolled.
 func (b *bench) raceOurs(subject string, f fanOut, db *database, authority string) float64 {
 	s := b.serve(db, settings{slots: []string{f.slot}, pace: atOnce, authority: authority})
-	return b.race(subject, f, s.Process, func() {
+	began := time.Now()
+	rate := b.race(subject, f, s.Process, func() {
 		f.write(db, func(ctx context.Context, topic string, users []int) error {
 			_, err := db.notify(ctx, b.change(mainTenant, topic, recipients(users)...))
 			return err
 		})
 	}, db.settle)
+	accepted := query[int](db, "SELECT count(*) FROM synchint.attempts WHERE state = 'accepted' AND closed_at >= $1", began)
+	require(accepted == len(f.woken), "%d of %d pushes are recorded as accepted", accepted, len(f.woken))
+	return rate
 }
 
 // racePlain is raceOurs in a scope of its own, with nothing else stored.

@@ -6,19 +6,20 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"time"
 
 	"github.com/synchint/synchint/bench/proc"
+	"github.com/synchint/synchint/internal/store"
 )
 
 func history(b *bench) {
 	const calls, attempts = 20, "/v1/tenants/" + mainTenant + "/attempts"
 	b.Note("100,000 devices share the attempts, of which one in a thousand is quarantined. One caller makes each call %d times; a command's time includes starting it.", calls)
+	const fiveDays = 5 * 24 * time.Hour // within the retention
 	enrolled := b.count(100_000)
 	db, asked := b.enrolled(enrolled, apns), scattered(min(calls, enrolled), enrolled)
-	b.storeAttempts(db, b.count(10_000_000))
+	b.storeAttempts(db, b.count(10_000_000), min(b.duration(fiveDays), fiveDays))
 	s := b.serve(db, settings{slots: []string{apns}})
-	db.drain("the console's tallies", `SELECT count(*) FROM synchint.tally_cursor, generate_series(read_to, (
-		SELECT closed_at FROM synchint.attempt_records ORDER BY id DESC LIMIT 1), '1 hour')`)
 
 	var subjects []string
 	measure := func(subject string, call func(ctx context.Context, recipient string) error) {
@@ -73,4 +74,27 @@ func history(b *bench) {
 	for _, subject := range subjects {
 		b.AtMost("Slowest "+subject+", ms", b.Median(subject, worst), 200)
 	}
+}
+
+// storeAttempts gives every device an equal share of finished attempts, closed over a span of
+// time that ended a day ago. One in a thousand is quarantined.
+func (b *bench) storeAttempts(db *database, count int, span time.Duration) {
+	b.progress("storing %d attempts", count)
+	db.exec(`
+		INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
+			updated_at, state, tries, max_tries, submitted_at, generation, budget_at, quarantined_at, tenant, slot, topics, revisions)
+		SELECT (synchint.id_prefix(at) || '70008' || lpad(to_hex(n), 15, '0'))::uuid, first + n % devices, n / devices + 1, 0,
+			at, at + interval '1 hour', n, at,
+			CASE WHEN n % 1000 = 0 THEN 'quarantined' ELSE 'accepted' END::synchint.attempt_state, 1, 5, at, 1, at,
+			CASE WHEN n % 1000 = 0 THEN at END, $2, $3, ARRAY['doc-' || n % 10000], ARRAY[1]
+		FROM (SELECT min(id) AS first, count(*) AS devices FROM synchint.devices) enrolled,
+			generate_series(0, $1::bigint - 1) n,
+			LATERAL (SELECT now() - interval '1 day' - $4::interval * ($1::bigint - n) / $1::bigint AS at) closed`,
+		count, mainTenant, apns, span)
+	db.exec("VACUUM (ANALYZE) synchint.attempt_records")
+	// A deployment would have tallied them for the console as they finished, not during the measurement.
+	for tallies, behind := store.New(db.Pool), true; behind; {
+		behind = must(tallies.Tally(b.ctx, time.Minute, 7*24*time.Hour, 1000)).Behind
+	}
+	db.exec("CHECKPOINT")
 }

@@ -16,7 +16,7 @@ func outage(b *bench) {
 	)
 	b.Note("%d commits a second each wake one APNs device and one FCM device, with `%s`. Both fakes answer in 20 ms. After 10 s FCM answers only 503, for 60 s.", rate, atOnce)
 	b.Note("%s It ends when the push reaches the fake. In flight means submitted before the breaker opened.", latencyNote)
-	healthy, sick := b.during(10*time.Second, rate), b.during(time.Minute, rate)
+	healthy, sick := warmUp(rate)+b.during(10*time.Second, rate), b.during(time.Minute, rate)
 	b.repeat(func() {
 		slots, woken := []string{apns, fcm}, users(0, 2*(healthy+sick))
 		db := b.enrolled(len(woken), slots...)
@@ -44,7 +44,7 @@ func outage(b *bench) {
 		// A push that got a 503 has arrived too, and must not come again.
 		pushed := b.pushedOnce(woken, db.settle)
 		times := latencies(sent, mapped(users(0, len(sent)), func(i int) time.Time { return pushed[2*i] }))
-		b.addLatencies(before, times[:healthy])
+		b.addLatencies(before, times[warmUp(rate):healthy])
 		b.addLatencies(during, times[healthy:])
 		b.Add(down, "due in the outage", float64(sick))
 		b.Add(down, quarantined, query[float64](db, "SELECT count(*) FROM synchint.attempts WHERE state = 'quarantined'"))

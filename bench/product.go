@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -57,7 +58,7 @@ func scattered(count, enrolled int) []int { return rand.New(rand.NewPCG(1, 1)).P
 
 // enrolled returns a migrated database with so many users, who take the slots in turn.
 func (b *bench) enrolled(count int, slots ...string) *database {
-	return b.copyOf(fmt.Sprintf("%d devices %v", count, slots), func(db *database) {
+	return b.copyOf(fmt.Sprintf("%d devices for synchint on %s", count, strings.Join(slots, " and ")), func(db *database) {
 		check(synchint.Migrate(b.ctx, db.Pool))
 		b.enroll(db, mainTenant, users(0, count), slots...)
 	})
@@ -119,22 +120,4 @@ func (db *database) steady(perSecond float64, count int, intent func(i int) sync
 // settle waits until every attempt's outcome is stored.
 func (db *database) settle() {
 	db.drain("outcomes", `SELECT count(*) FROM synchint.attempts WHERE state IN ('registered', 'prepared', 'submitted', 'refused')`)
-}
-
-// storeAttempts gives every device an equal share of finished attempts, spread over the days
-// before yesterday. One in a thousand is quarantined.
-func (b *bench) storeAttempts(db *database, count int) {
-	b.progress("storing %d attempts", count)
-	db.exec(`
-		INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
-			updated_at, state, tries, max_tries, submitted_at, generation, budget_at, quarantined_at, tenant, slot, topics, revisions)
-		SELECT (synchint.id_prefix(at) || '70008' || lpad(to_hex(n), 15, '0'))::uuid, first + n % devices, n / devices + 1, 0,
-			at, at + interval '1 hour', md5(n::text)::uuid, at,
-			CASE WHEN n % 1000 = 0 THEN 'quarantined' ELSE 'accepted' END::synchint.attempt_state, 1, 5, at, 1, at,
-			CASE WHEN n % 1000 = 0 THEN at END, $2, $3, ARRAY['doc-' || n % 10000], ARRAY[1]
-		FROM (SELECT min(id) AS first, count(*) AS devices FROM synchint.devices) enrolled,
-			generate_series(0, $1::bigint - 1) n,
-			LATERAL (SELECT now() - interval '6 days' + interval '5 days' * n / $1::bigint AS at) closed`, count, mainTenant, apns)
-	db.exec("VACUUM (ANALYZE) synchint.attempt_records")
-	db.exec("CHECKPOINT")
 }

@@ -2,16 +2,16 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/pprof/profile"
 )
 
 // profilePath gives the files of one run the same stem.
 func (b *bench) profilePath(db *database, extension string) string {
-	return filepath.Join(b.profile, b.Name+"-"+db.name+extension)
+	return filepath.Join(b.profile, strings.ReplaceAll(b.Name+" "+db.name+" "+db.description, " ", "-")+extension)
 }
 
 // saveCPUProfile profiles a server until the scope ends. A request must name its length beforehand,
@@ -46,9 +46,9 @@ SELECT coalesce(string_agg(format(E'-- %s ms, %s calls, %s rows, %s buffers, %s 
 FROM (SELECT * FROM pg_stat_statements WHERE dbid = (SELECT oid FROM pg_database WHERE datname = $1)
     ORDER BY total_exec_time DESC LIMIT 25) top`
 
-func (b *bench) saveStatements(db *database, description string) {
+func (b *bench) saveStatements(db *database) {
 	if b.profile != "" {
-		text := fmt.Appendf(nil, "-- %s\n\n%s", description, query[string](b.postgres.admin, topStatements, db.name))
+		text := query[[]byte](b.postgres.admin, topStatements, db.name)
 		check(os.WriteFile(b.profilePath(db, ".sql"), text, 0o644))
 	}
 }

@@ -77,8 +77,7 @@ func (b *bench) serve(db *database, with settings) *server {
 	if b.profile != "" {
 		cmd.Args = append(cmd.Args, "--pprof", pprof)
 	}
-	s.Process = must(proc.Start(cmd, b.crash))
-	b.onExit(s.Stop)
+	s.Process = b.start(cmd)
 	check(load.Drain(b.ctx, "serve to be ready", 2*time.Millisecond, func() (int, error) {
 		if _, err := s.call(b.ctx, http.MethodGet, "/readyz", nil); err != nil {
 			return 1, nil

@@ -19,7 +19,7 @@ func fanOutBesidePeers(b *bench) {
 	b.Note("PostgreSQL has %s.", postgresSettings)
 	b.Note("synchint runs every stage and NATS in one process, with sealed tokens, a SQL authority and `%s`; all else is default.", atOnce)
 	b.Note(riverSettings)
-	b.Note("The bare loop keeps %d pushes in flight and stores nothing.", peerInFlight)
+	b.Note("The bare loop keeps %d pushes in flight and stores nothing. The peers' memory includes this program's code, much of which they do not need.", peerInFlight)
 	f := b.standardFanOut()
 	b.repeat(func() {
 		b.racePlain(ours, f)
@@ -49,12 +49,13 @@ func slowProvider(b *bench) {
 	file := must(config.Load(b.configure(b.postgres.admin, settings{slots: []string{apns}}).configFile))
 	inFlight := must(file.BuildSlots())[apns].MaxSending()
 	b.Note("%s The default concurrency is %d, so the rate cannot pass that many pushes per answer.", asFanOut, inFlight)
+	b.Note("The fan-out is cut to what that limit allows in 10 s.")
 	instant := b.baseline()
 	for _, delay := range []time.Duration{50 * time.Millisecond, 250 * time.Millisecond} {
 		subject, limit := fmt.Sprint("answers in ", delay), perSecond(inFlight, delay)
 		b.repeat(func() {
 			b.behave(Behaviour{Slot: apns, Delay: delay})
-			b.racePlain(subject, b.standardFanOut())
+			b.racePlain(subject, b.fanOut(apns, min(100_000, int(10*limit))))
 			b.Add(subject, "limit of concurrency, pushes/s", limit)
 		})
 		b.AtLeast(fmt.Sprintf("At %s, rate over the lesser of the instant rate and the limit", delay), b.Median(subject, pushRate)/min(instant, limit), 0.8)
@@ -109,7 +110,7 @@ func agedFanOut(b *bench) {
 	f.woken = scattered(len(f.woken), f.enrolled)
 	b.repeat(func() {
 		db := b.enrolled(f.enrolled, apns)
-		b.storeAttempts(db, f.enrolled)
+		b.storeAttempts(db, f.enrolled, time.Hour)
 		b.raceOurs(subject, f, db, "")
 	})
 	b.AtLeast("Rate over the fan-out's", b.Median(subject, pushRate)/fresh, 0.8)
