@@ -84,6 +84,7 @@ func TestRepeatedNotifyGrantsNoSend(t *testing.T) {
 	w.await("ann accepted 1", "bob accepted 1")
 
 	w.notify(intent("doc", 7, "ann", "bob"), intent("doc", 7, "bob", "ann", "ann"))
+	w.notify(intent("doc", 7, slices.Repeat([]string{"bob", "ann"}, 500)...)) // long enough to be split
 	w.exec(`SELECT synchint.notify('acme', 'doc', 7.00, '{bob,ann}')`)
 	w.drain()
 	assert.Equal(t, []string{"ann accepted 1", "bob accepted 1"}, w.attempts())
