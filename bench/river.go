@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"time"
 
@@ -19,6 +20,7 @@ const (
 	riverChecked = "River with checks and records"
 
 	riverSettings = "River inserts with InsertManyFastTx, and has 900 workers, 32 connections and a 2 ms fetch cooldown and poll. " +
+		"Its connections have sorts and sequential scans off, which keeps its fetch on the index. " +
 		"A job reads its token, which is not sealed, and sends. With checks and records, one statement also checks membership " +
 		"and commits the submission, and another commits the receipt."
 )
@@ -103,6 +105,9 @@ func (r *River) Start(setup RiverSetup, _ *None) error {
 	return attempt(func() {
 		ctx, config, workers := context.Background(), must(pgxpool.ParseConfig(setup.DatabaseURL)), river.NewWorkers()
 		config.MinConns, config.MaxConns = 32, 32
+		// Planned while the table is empty, River's fetch would sort all waiting jobs each time, until
+		// the next ANALYZE. These keep it on its index from the start.
+		maps.Copy(config.ConnConfig.RuntimeParams, map[string]string{"enable_sort": "off", "enable_seqscan": "off", "jit": "off"})
 		r.pool, r.send, r.checked = must(pgxpool.NewWithConfig(ctx, config)), bareAPNs(setup.Access), setup.Checked
 		river.AddWorker(workers, r)
 		check(must(river.NewClient(riverpgxv5.New(r.pool), &river.Config{
