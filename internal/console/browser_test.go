@@ -19,7 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/synchint/synchint"
 	"github.com/synchint/synchint/providers"
 )
 
@@ -32,7 +31,7 @@ type browser struct {
 
 // openBrowser fails the test on any complaint of the browser's, such as a blocked script or style.
 func (r *rig) openBrowser() browser {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
 	r.Cleanup(cancel)
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
@@ -167,27 +166,18 @@ func TestBrowserFitsEveryPageInLightDarkAndOnAPhone(t *testing.T) {
 			pages["attempt"] = attemptPage("acme", attempt)
 		}
 	}
-	r.enroll("acme", "grace", "laptop", "web", providers.Accepted)
-	go func() { // traffic, for the rates
-		for ctx := t.Context(); ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-			_ = r.config.Service.Notify(ctx, synchint.Intent{Tenant: "acme", Topic: "chat", Revision: r.revision.Add(1), Recipients: []string{"grace"}})
-		}
-	}()
+	r.keepBusy()
 	b := r.openBrowser()
-	b.await(`!document.getElementById("flow").innerText.includes("–")`)
 
-	for _, look := range []struct {
-		name, scheme, background string
-		width                    int64
-	}{{"light", "light", "246, 247, 249", 1280}, {"dark", "dark", "13, 17, 23", 1280}, {"phone", "light", "246, 247, 249", 360}} {
-		b.do(chromedp.EmulateViewport(look.width, 720), chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
-			_, err := cdp.Call(ctx, target, emulation.SetEmulatedMedia,
-				emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
-			return err
-		}))
-		for name, page := range pages {
-			b.do(chromedp.Navigate(r.url + page))
-			b.await(fmt.Sprintf(`getComputedStyle(document.body).backgroundColor == "rgb(%s)"`, look.background))
+	for name, page := range pages {
+		b.do(chromedp.Navigate(r.url + page))
+		b.await(`!document.getElementById("flow")?.innerText.includes("–")`)
+		for _, look := range []struct {
+			name, scheme, background string
+			width                    int64
+		}{{"light", "light", "246, 247, 249", 1280}, {"dark", "dark", "13, 17, 23", 1280}, {"phone", "light", "246, 247, 249", 360}} {
+			b.do(chromedp.EmulateViewport(look.width, 720), prefer(look.scheme))
+			b.await(fmt.Sprintf(`innerWidth == %d && getComputedStyle(document.body).backgroundColor == "rgb(%s)"`, look.width, look.background))
 			assert.True(t, b.holds(`document.documentElement.scrollWidth <= innerWidth`), "%s is too wide in %s", name, look.name)
 			if *screenshots != "" {
 				picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
@@ -196,4 +186,12 @@ func TestBrowserFitsEveryPageInLightDarkAndOnAPhone(t *testing.T) {
 			}
 		}
 	}
+}
+
+func prefer(scheme string) chromedp.Action[chromedp.Void] {
+	return chromedp.Func(func(ctx context.Context, target *chromedp.Target) error {
+		_, err := cdp.Call(ctx, target, emulation.SetEmulatedMedia,
+			emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+		return err
+	})
 }

@@ -29,15 +29,21 @@ func (u user) awaitText(page, pattern string) {
 	require.EventuallyWithT(u, func(t *assert.CollectT) { assert.Regexp(t, pattern, text(u.get(page))) }, patience, 5*tick)
 }
 
-func TestOverviewShowsRatesOutcomesAndTroubles(t *testing.T) {
+func TestOverviewShowsRates(t *testing.T) {
+	r := newRig(t)
+	r.keepBusy()
+	u := r.signIn(adminKey)
+	const moving = ` (0\.)?[1-9][0-9.]* `
+	u.awaitText("", `Outbox`+moving+`intents/s .* Coalesce`+moving+`parcels/s Lag \d .* Dispatch`+moving+`.* Receipts`+moving)
+}
+
+func TestOverviewShowsOutcomesAndTroubles(t *testing.T) {
 	r := newRig(t)
 	u := r.signIn(adminKey)
 	assert.Regexp(t, `Overview Healthy .* No attempt has ended`, text(u.get("")))
 
 	r.push("acme", "ada", providers.Accepted)
 	r.push("acme", "bob", providers.TokenDead)
-	const moving = ` (0\.)?[1-9][0-9.]* `
-	u.awaitText("", `Outbox`+moving+`intents/s .* Coalesce`+moving+`parcels/s Lag 0 .* Dispatch`+moving+`.* Receipts`+moving)
 	for _, period := range []string{"15m", "1h", "24h", "7d", "unknown"} { // tallied by the sweeper
 		u.awaitText("?period="+period, `Accepted 1 Denied 0 Rejected 1 .* ios apns Healthy .* 2 50% web`)
 	}

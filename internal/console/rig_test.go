@@ -122,6 +122,16 @@ func (r *rig) push(tenant, recipient string, class providers.Class) store.Attemp
 	return r.change(tenant, "notes", recipient)[0]
 }
 
+// keepBusy sends pushes until the test ends.
+func (r *rig) keepBusy() {
+	r.enroll("acme", "grace", "laptop", "web", providers.Accepted)
+	go func() {
+		for ctx := r.Context(); ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			_ = r.config.Service.Notify(ctx, synchint.Intent{Tenant: "acme", Topic: "chat", Revision: r.revision.Add(1), Recipients: []string{"grace"}})
+		}
+	}()
+}
+
 func (r *rig) await(condition string, args ...any) {
 	r.Helper()
 	require.Eventually(r, func() (holds bool) {
