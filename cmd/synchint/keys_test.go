@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint/devices"
+	"github.com/synchint/synchint/internal/server"
 )
 
 func TestRotatingKeysUnderTrafficLosesNoPush(t *testing.T) {
@@ -50,7 +51,9 @@ func TestRotatingKeysUnderTrafficLosesNoPush(t *testing.T) {
 		return strings.Contains(p.log.String(), "primary="+strings.Fields(s.ok("keys", "list"))[1])
 	}, patience, tick)
 	require.NoError(t, step("reseal"))
+	began := time.Now()
 	require.NoError(t, step("remove", old))
+	require.GreaterOrEqual(t, time.Since(began), server.KeysetDelay, "remove must outwait a process that still seals with the key")
 	require.NotContains(t, s.ok("keys", "list", "--json"), old)
 	require.Equal(t, os.FileMode(0o600), must(os.Stat(path)).Mode())
 	s.awaitAttempts("accepted", len(tokens))

@@ -60,7 +60,7 @@ func (e *exam) nats(ctx context.Context) Finding {
 		if err := canCreateIn(folder); err != nil {
 			return failed(err, "set nats.data_dir to a folder that this user can write")
 		}
-		return ok("embedded, and %s is writable", folder)
+		return ok("embedded, and its folder %s is writable", folder)
 	}
 	conn, err := e.file.ConnectNATS()
 	if err != nil {
