@@ -85,15 +85,14 @@ func (c importCmd) Run(ctx context.Context, env *environment) error {
 		}
 		read, err := c.read(ctx, env, registry, options)
 		if err != nil {
-			return fmt.Errorf("%w\nnothing was imported", err)
+			return fmt.Errorf("nothing was imported: %w", err)
 		}
 		defer read.Close()
 		if !c.DryRun {
-			bar := newProgress(env.stderr, "storing", int64(max(read.Report.Enrolled, 1)))
+			bar := newProgress(env.stderr, "storing", int64(read.Report.Enrolled))
 			if err := read.Store(ctx, func(done int) { _ = bar.Add(done) }); err != nil {
-				return fmt.Errorf("%w\nsome rows may be stored; run the same command to go on", err)
+				return fmt.Errorf("stopped part way; run the same command to go on: %w", err)
 			}
-			_ = bar.Finish()
 		}
 		if c.JSON {
 			err = printJSON(env.stdout, read.Report)
@@ -143,7 +142,9 @@ func (c importCmd) read(ctx context.Context, env *environment, registry *devices
 	}
 	bar := newProgress(env.stderr, "reading", size, progressbar.OptionShowBytes(true), progressbar.OptionSetSpinnerChangeInterval(0))
 	read, err := importer.Read(ctx, registry, new(progressbar.NewReader(input, bar)), options)
-	_ = bar.Exit()
+	if !bar.IsFinished() {
+		_ = bar.Exit()
+	}
 	if refusals.Flush(); err == nil && refusals.Error() != nil {
 		return nil, errors.Join(refusals.Error(), read.Close())
 	}

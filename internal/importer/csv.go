@@ -15,8 +15,6 @@ var (
 	errAfterQuote = errors.New(`text follows the closing quote of a cell; double each " inside a quoted cell`)
 
 	separatorLine = regexp.MustCompile(`(?i)^"?sep=(.)"?[,;\t ]*$`)
-	// decoration is what psql prints round a table.
-	decoration = regexp.MustCompile(`^(\(\d+ rows?\)|[-+]{3,})$`)
 )
 
 // splitRow calls more for each further line of a quoted cell. encoding/csv will not do: it either

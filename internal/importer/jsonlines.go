@@ -41,7 +41,7 @@ func (o *object) add(text []byte, prefix string, depth int) error {
 		if err != nil {
 			return errNotObject
 		}
-		cell := []byte(value)
+		cell, inner := []byte(value), len(o.names)
 		switch value.Kind() {
 		case 'n':
 			cell = nil
@@ -55,7 +55,9 @@ func (o *object) add(text []byte, prefix string, depth int) error {
 		if err != nil {
 			return errNotObject
 		}
-		o.names, o.cells = append(o.names, name), append(o.cells, string(cell))
+		if !slices.Contains(o.names[inner:], name+".id") { // user.id stands for user
+			o.names, o.cells = append(o.names, name), append(o.cells, string(cell))
+		}
 	}
 	if _, err := decoder.ReadToken(); err != nil || int(decoder.InputOffset()) != len(text) {
 		return errNotObject
@@ -70,7 +72,7 @@ func (p *parser) readJSONLines() error {
 	)
 	columns, _ := p.bind(nil) // only a column can conflict
 	for line, ok := p.lines.next(); ok; line, ok = p.lines.next() {
-		if line = trim(line); line == "" {
+		if line = trim(line); line == "" || decoration.MatchString(line) {
 			continue
 		}
 		members.names, members.cells = members.names[:0], members.cells[:0]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ import (
 
 // headLines is how far into a file its header, or its first object, may be.
 const headLines = 30
+
+// decoration matches a comment, a code fence, and what psql prints round a table.
+var decoration = regexp.MustCompile("^(#|//|```|\\(\\d+ rows?\\)$|[-+]{3,}$)")
 
 // visitor is given each row, or the reason to refuse it. An error from it ends the reading.
 type visitor func(line int, row devices.Imported, refusal error) error
@@ -45,11 +49,15 @@ func parse(input io.Reader, options Options, layout *Layout, visit visitor) erro
 }
 
 func (p *parser) read() error {
-	head := strings.TrimSpace(strings.Join(p.lines.peek(headLines), "\n"))
-	first, _, _ := strings.Cut(head, "\n")
-	switch first = strings.TrimSpace(first); {
-	case head == "":
-		return errors.New("the file is empty")
+	var first string
+	for _, line := range p.lines.peek(headLines) {
+		if first == "" || decoration.MatchString(first) {
+			first = trim(line)
+		}
+	}
+	switch {
+	case first == "":
+		return fmt.Errorf("the file is empty, or its first %d lines are", headLines)
 	case strings.Contains(first, "\x00"):
 		return errors.New("line 1 is not UTF-8 text; unpack an archive, save a workbook as CSV, or name the --encoding, such as utf-16le")
 	case first == "{" || first == "[" || strings.HasPrefix(first, "[{"):

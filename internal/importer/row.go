@@ -116,6 +116,8 @@ func (p *parser) name(v *values) (devices.Name, error) {
 			return devices.Name{}, fmt.Errorf("%s is empty or null; fill it in", f)
 		case id == address:
 			return devices.Name{}, fmt.Errorf("%s is the token itself, and ids are not kept secret; map another column, or pass --map device= --derive-device", f)
+		case !p.ExactIDs && strings.ContainsAny(id[:1], "{[") && json.Valid([]byte(id)):
+			return devices.Name{}, fmt.Errorf("%s is a JSON object or array; name a member, as in --map %[1]s=owner.id, or pass --exact-ids if the id is right", f)
 		case !p.ExactIDs && strings.ContainsAny(id, ".,+#") && reformatted.MatchString(id):
 			return devices.Name{}, fmt.Errorf("%s looks reformatted by a spreadsheet, like 1.23E+11 or 123.0; export the column as text, or pass --exact-ids if the id is right", f)
 		}
