@@ -65,7 +65,8 @@ func (l *lane) startBroker(ctx context.Context) error {
 			routes = append(routes, strconv.Quote("nats://route:"+routePassword+"@"+route.address()))
 		}
 		urls, b.stores = append(urls, "nats://"+listen), append(b.stores, filepath.Join(l.dir, name))
-		env := []string{"NATS_ROUTES=[" + strings.Join(routes, ", ") + "]"}
+		// One thread each, or nine nodes spend a small machine on waking each other.
+		env := []string{"GOMAXPROCS=1", "NATS_ROUTES=[" + strings.Join(routes, ", ") + "]"}
 		for key, value := range map[string]string{"NATS_NAME": name, "NATS_LISTEN": listen, "NATS_MONITOR": l.ports.next(),
 			"NATS_STORE": b.stores[i], "NATS_PASSWORD": l.natsPassword, "NATS_ROUTE_PASSWORD": routePassword,
 			"NATS_ROUTE_LISTEN": routeAddresses[i], "NATS_ROUTE_ADVERTISE": deadEnd} {
@@ -78,7 +79,8 @@ func (l *lane) startBroker(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.conn, err = nats.Connect(b.url, append(synchintnats.Options(), nats.UserInfo("synchint", l.natsPassword))...); err != nil {
+	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}) // lost connections are the point
+	if b.conn, err = nats.Connect(b.url, append(synchintnats.Options(), quiet, nats.UserInfo("synchint", l.natsPassword))...); err != nil {
 		return err
 	}
 	if b.js, err = jetstream.New(b.conn); err != nil {
@@ -118,9 +120,9 @@ func (b *broker) clearTap() {
 // withStream retries use until it succeeds.
 func (b *broker) withStream(ctx context.Context, use func(context.Context, jetstream.Stream) error) error {
 	return eventually(ctx, func(ctx context.Context) error {
-		infoCtx, cancel := context.WithTimeout(ctx, time.Second)
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second) // a request made during an election is never answered
 		defer cancel()
-		stream, err := b.js.Stream(infoCtx, namespace)
+		stream, err := b.js.Stream(ctx, namespace)
 		if err != nil {
 			return err
 		}

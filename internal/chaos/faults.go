@@ -138,7 +138,7 @@ func failAuthority(ctx context.Context, i *injection) error {
 func holdTransaction(ctx context.Context, i *injection) error {
 	i.mark()
 	r := i.spareRoom()
-	return eventually(ctx, func(context.Context) error {
+	return eventually(ctx, func(ctx context.Context) error {
 		_, err := i.transact(ctx, r, step{changes: []plannedChange{{topic: r.topics[0]}}}, pgx.RepeatableRead,
 			func() { pipeline.Sleep(ctx, 2*time.Second+i.hold) })
 		return err

@@ -66,7 +66,7 @@ type replica struct {
 func startLane(ctx context.Context, b build, t topology) (l *lane, err error) {
 	l = &lane{build: b, topology: t, logRead: map[string]int{}, secrets: newSecrets(),
 		ports:  ports{ip: fmt.Sprintf("127.%d.%d.1", 1+mathrand.N(254), mathrand.N(256))},
-		client: http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
+		client: http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: 16}}}
 	ctx, l.cancel = context.WithCancel(ctx)
 	l.natsPassword, l.apiKey, l.authority.token, l.authority.workload = l.secret(), l.secret(), l.secret(), &l.current
 	if l.dir, err = os.MkdirTemp("", "synchint-chaos-"+string(t)+"-"); err != nil {

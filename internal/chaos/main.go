@@ -34,6 +34,7 @@ func run(ctx context.Context, out io.Writer) error {
 		changes = flag.Int("changes", 5000, "the least changes that each seed commits")
 		lanes   = flag.Int("lanes", 1, "how many deployments of each topology run at once")
 		short   = flag.Bool("short", false, "run a few fixed seeds, for CI")
+		keep    = flag.Bool("keep", false, "keep the logs of seeds that pass too")
 		plant   = flag.Bool("plant", false, "show that the checker catches each planted bug, or the one named by the argument")
 	)
 	if flag.Parse(); *seeds < 1 || *from < 0 || *changes < 500 || *lanes < 1 {
@@ -52,7 +53,7 @@ func run(ctx context.Context, out io.Writer) error {
 		return runPlants(ctx, out, b, flag.Arg(0))
 	}
 
-	c := campaign{build: b, changes: *changes, out: out}
+	c := campaign{build: b, changes: *changes, keep: *keep, out: out}
 	for seed := range *seeds {
 		c.seeds = append(c.seeds, *from+seed)
 	}
@@ -71,6 +72,7 @@ type campaign struct {
 	build   build
 	seeds   []int
 	changes int
+	keep    bool
 	out     io.Writer
 
 	mu      sync.Mutex
@@ -127,9 +129,6 @@ func (c *campaign) runLane(ctx context.Context, t topology, queue <-chan int) {
 			fmt.Fprintf(c.out, "seed %-4d %-9s did not finish: %v\n", seed, t, err)
 		}
 		failed := ctx.Err() == nil && (err != nil || len(r.violations) > 0)
-		if failed {
-			fmt.Fprintln(c.out, "    its logs are in", l.dir)
-		}
 		c.mu.Unlock()
 		if failed {
 			c.close(l, true)
@@ -137,7 +136,7 @@ func (c *campaign) runLane(ctx context.Context, t topology, queue <-chan int) {
 		}
 	}
 	if l != nil {
-		c.close(l, false)
+		c.close(l, c.keep)
 	}
 }
 
@@ -145,5 +144,7 @@ func (c *campaign) close(l *lane, keepFiles bool) {
 	err := l.close(keepFiles)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.err = errors.Join(c.err, err)
+	if c.err = errors.Join(c.err, err); keepFiles {
+		fmt.Fprintln(c.out, "    logs are in", l.dir)
+	}
 }

@@ -70,14 +70,15 @@ func (l *lane) startDatabase(ctx context.Context) (err error) {
 	})
 }
 
-// The default server_login_retry of 15 s would be most of the time to recover from a crash.
+// The default server_login_retry of 15 s would be most of the time to recover from a crash, and
+// SCRAM would spend PgBouncer's one thread on the logins that follow a fault.
 const pgBouncerConfig = `[databases]
 * = host=%s port=%s
 [pgbouncer]
 listen_addr = %s
 listen_port = %s
 unix_socket_dir =
-auth_type = scram-sha-256
+auth_type = md5
 auth_file = %s
 pool_mode = transaction
 max_client_conn = 300

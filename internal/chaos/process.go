@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -97,12 +96,12 @@ func (p *process) wait(ctx context.Context) error {
 
 // eventually repeats try until it succeeds or patience runs out, and returns its last error.
 func eventually(ctx context.Context, try func(context.Context) error) error {
-	for giveUp := time.Now().Add(patience); ; {
-		tryCtx, cancel := context.WithTimeout(ctx, 5*time.Second)
-		err := try(tryCtx)
-		cancel()
-		if err == nil || time.Now().After(giveUp) || !pipeline.Sleep(ctx, 100*time.Millisecond) {
-			return errors.Join(err, ctx.Err())
+	giveUp := time.Now().Add(patience)
+	ctx, cancel := context.WithTimeout(ctx, patience+10*time.Second) // so that the last try can finish
+	defer cancel()
+	for {
+		if err := try(ctx); err == nil || time.Now().After(giveUp) || !pipeline.Sleep(ctx, 200*time.Millisecond) {
+			return err
 		}
 	}
 }
