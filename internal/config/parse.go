@@ -28,7 +28,12 @@ type parser struct {
 	values int
 }
 
-func parse(data []byte, folder string, lookup func(string) (string, bool)) (*File, error) {
+func parse(data []byte, folder string, lookup func(string) (string, bool)) (_ *File, err error) {
+	defer func() { // YAML takes this for a letter, so the error that it causes makes no sense to the eye
+		if before, _, found := bytes.Cut(data, []byte("\u00a0")); found && err != nil {
+			err = fmt.Errorf("%w\nline %d has a no-break space, as pasted text often does; type a plain one", err, bytes.Count(before, []byte("\n"))+1)
+		}
+	}()
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node

@@ -64,6 +64,8 @@ func TestMistakesNameTheLineAndKeyButNoValue(t *testing.T) {
 		"\ndatabse_url: s3cret":                 "line 2: databse_url is an unknown key; the keys here are database_url, ",
 		"slots: {ios: {pace: {windw: 1s}}}":     "slots.ios.pace.windw is an unknown key",
 		"authority: {token:s3cret}":             "authority.token is an unknown key",
+		"\nretention:\u00a01h\nlog: {}":         "line 2 has a no-break space",
+		"log:\n\u00a0\u00a0level: info":         "line 2 has a no-break space",
 		"retention: 7d":                         "retention must be a duration",
 		"retention: 30":                         "retention must be a duration",
 		"delivery: {max_tries: 0}":              "delivery.max_tries must be more than zero",
