@@ -26,6 +26,9 @@ const (
 	// The poll slows from busyPoll to idlePoll over the first seconds without work.
 	busyPoll = 2 * time.Millisecond
 	idlePoll = 70 * time.Millisecond
+	// Past about 8,000 recipients a second, a round rests in proportion to its size, up to maxRest.
+	restPerRecipient = 125 * time.Microsecond
+	maxRest          = 8 * time.Millisecond
 	// maxInFlight caps the recipients queued for coalesce, and so how long a newcomer waits there.
 	maxInFlight = 8 * pipeline.MaxItems
 	maxParcels  = 16
@@ -109,7 +112,7 @@ func (r *Relay) pass(ctx context.Context) (time.Duration, error) {
 	if claimed.Recipients >= pipeline.MaxItems || len(claimed.Parcels) == maxParcels {
 		return 0, nil
 	}
-	return busyPoll, nil
+	return min(max(time.Duration(claimed.Recipients)*restPerRecipient, busyPoll), maxRest), nil
 }
 
 func (r *Relay) publish(ctx context.Context, parcel store.Outgoing) (store.Placement, error) {

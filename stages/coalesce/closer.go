@@ -14,6 +14,11 @@ const (
 	blockedPoll = 250 * time.Millisecond
 	// turnInterval spaces the passes that go by tenant, which may step over many batches not yet due.
 	turnInterval = 50 * time.Millisecond
+	// A parcel costs as much as some hundred attempts do, so a slot that was not full rests in
+	// proportion to what it closed. Below 2,000 attempts a second that adds no delay; above, it makes
+	// parcels large before their fixed cost takes the processor from the product's own writes.
+	restPerAttempt = 500 * time.Microsecond
+	maxRest        = 50 * time.Millisecond
 )
 
 // turn keeps one slot fair. Batches close oldest first; while there is a backlog, some passes go
@@ -23,6 +28,7 @@ type turn struct {
 	afterTenant string
 	takenAt     time.Time
 	progressAt  time.Time
+	restUntil   time.Time
 }
 
 // RunCloser closes due batches until ctx ends. Any number may run.
@@ -53,6 +59,9 @@ func (c *Coalescer) closeDue(ctx context.Context) (time.Duration, error) {
 }
 
 func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, load store.SlotLoad) (time.Duration, error) {
+	if rest := time.Until(turn.restUntil); rest > 0 {
+		return rest, nil
+	}
 	blocked := min(max(time.Since(turn.progressAt)/10, 5*time.Millisecond), blockedPoll)
 	closing := store.Closing{Slot: slot, Limit: min(load.Room(slot.MaxQueued()), pipeline.MaxItems),
 		Freshness: c.config.Delivery.Freshness, MaxTries: c.config.Delivery.MaxTries}
@@ -91,6 +100,8 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 	case closed.Due == 0:
 		return blocked, nil // another closer has the slot
 	default:
-		return c.rest, nil
+		rest := min(max(time.Duration(closed.Due)*restPerAttempt, c.rest), maxRest)
+		turn.restUntil = time.Now().Add(rest)
+		return rest, nil
 	}
 }

@@ -47,7 +47,7 @@ func New(config Config) *Coalescer {
 	c := &Coalescer{config: config, store: store.New(config.Pool), slots: store.Slots(config.Slots),
 		turns: make([]turn, len(config.Slots)), opened: pipeline.NewSignal(), rest: 25 * time.Millisecond}
 	for _, slot := range c.slots {
-		c.rest = min(c.rest, max(slot.Window()/50, 5*time.Millisecond))
+		c.rest = min(c.rest, max(slot.Window()/50, 8*time.Millisecond))
 	}
 	return c
 }

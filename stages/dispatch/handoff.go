@@ -18,7 +18,7 @@ const (
 	// maxUnstored is how many outcomes may wait before dispatch takes no new work.
 	maxUnstored = 4 * pipeline.MaxItems
 	// handoffRest lets the outcomes of sends that finish together share a parcel.
-	handoffRest = 5 * time.Millisecond
+	handoffRest = 15 * time.Millisecond
 )
 
 // handoff holds outcomes until the broker or Postgres has them (P10).

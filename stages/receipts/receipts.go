@@ -23,6 +23,6 @@ func New(pool *pgxpool.Pool) pipeline.Stage {
 	stage := pipeline.NewStage(Name, pipeline.Outcomes, func(ctx context.Context, parcel pipeline.Parcel[pipeline.Outcome]) error {
 		return db.Settle(ctx, parcel.Items)
 	})
-	stage.Rest = 10 * time.Millisecond
+	stage.Rest = 25 * time.Millisecond
 	return stage
 }
