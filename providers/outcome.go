@@ -66,3 +66,13 @@ type Outcome struct {
 	// Ticket names an accepted push to a ReceiptPoller.
 	Ticket string
 }
+
+// Withheld reports whether the push was kept from the service for a cause of its own, which shows
+// neither that the service works nor that it does not.
+func (o Outcome) Withheld() bool {
+	switch o.Reason {
+	case ReasonNotSent, ReasonInvalidToken, ReasonUnknownHost, ReasonHostNotAllowed, ReasonNotPublic, ReasonHostThrottled:
+		return !o.SlotWide
+	}
+	return false
+}

@@ -21,6 +21,12 @@ const (
 	ReasonNoCredential = "no_credential"
 	// ReasonInvalidToken is a push whose token CheckToken refuses.
 	ReasonInvalidToken = "invalid_token"
+	// ReasonHostNotAllowed is a push whose own endpoint is not on the slot's allow-list.
+	ReasonHostNotAllowed = "host_not_allowed"
+	// ReasonNotPublic is a push whose own endpoint resolves to an address that is not public.
+	ReasonNotPublic = "address_not_public"
+	// ReasonHostThrottled is a push held back because its own endpoint's host asked for less traffic.
+	ReasonHostThrottled = "host_throttled"
 	// ReasonNoConnection is a push that was never written, for want of a working connection.
 	ReasonNoConnection = "no_connection"
 	// ReasonUnknownHost is ReasonNoConnection caused by DNS.

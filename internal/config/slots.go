@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -40,6 +41,15 @@ func (f *File) BuildSlot(name string) (pipeline.Slot, error) {
 		return pipeline.Slot{}, fmt.Errorf("slots.%s: %w", name, err)
 	}
 	return slot, nil
+}
+
+// CloseSlots closes the connections of built slots.
+func CloseSlots(slots map[string]pipeline.Slot) {
+	for _, slot := range slots {
+		if provider, ok := slot.Provider.(io.Closer); ok {
+			_ = provider.Close() // nothing is in flight any more
+		}
+	}
 }
 
 var providerBuilders = map[string]func(Slot, *x509.CertPool) (providers.Provider, error){

@@ -49,6 +49,7 @@ type exam struct {
 // Examine runs every check, and then pushes to target if it is not nil.
 func Examine(ctx context.Context, file *config.File, target *devices.Name) (findings []Finding) {
 	e := &exam{file: file, slots: map[string]pipeline.Slot{}}
+	defer config.CloseSlots(e.slots)
 	run := func(name string, check func(context.Context) Finding) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()

@@ -1,13 +1,16 @@
 package promises
 
 import (
+	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint"
+	"github.com/synchint/synchint/providers"
 	"github.com/synchint/synchint/providers/fake"
 )
 
@@ -79,6 +82,26 @@ func TestBreakerClosesByItself(t *testing.T) {
 	w.awaitCount(len(recipients), "synchint.attempts WHERE state IN ('accepted', 'quarantined')")
 	assert.Positive(t, w.count("synchint.attempts WHERE state = 'accepted'"))
 	assert.Equal(t, len(recipients), w.submissions())
+}
+
+func TestPushesThatNeverLeftDoNotHideAnOutage(t *testing.T) {
+	w := newWorld(t)
+	recipients := crowd("user", 12)
+	w.enroll(recipients...)
+	w.changeSlot("ios", func(slot *synchint.Slot) { slot.Concurrency = 1 })
+	var calls atomic.Int64
+	w.intercept(func(ctx context.Context, pushes []providers.Push, send sendFunc) []providers.Outcome {
+		if calls.Add(1)%2 == 0 {
+			return []providers.Outcome{{Class: providers.RefusedFinal, Reason: providers.ReasonInvalidToken}}
+		}
+		return send(ctx, pushes)
+	})
+	w.latchBreakers()
+	w.start()
+	w.answerAll(fake.Unavailable)
+	w.edit(recipients...)
+	w.awaitCount(1, "synchint.breakers")
+	assert.Equal(t, 5, w.submissions())
 }
 
 func TestReplicasShareOneBreakerAndOneProbe(t *testing.T) {

@@ -58,6 +58,7 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 	keyset, keysetErr := file.ReadKeyset()
 	authority, authorityErr := file.BuildAuthority(pool)
 	slots, slotsErr := file.BuildSlots()
+	defer config.CloseSlots(slots)
 	if err := errors.Join(keysetErr, authorityErr, slotsErr, file.CheckNATS()); err != nil {
 		return err
 	}

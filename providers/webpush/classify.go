@@ -21,7 +21,7 @@ var appleReasons = []string{
 // asks for less traffic.
 func classify(reply providers.Reply) (outcome providers.Outcome, throttled bool) {
 	if errors.Is(reply.Err, errNotPublic) {
-		return providers.Outcome{Class: providers.RefusedFinal, Reason: ReasonNotPublic}, false
+		return providers.Outcome{Class: providers.RefusedFinal, Reason: providers.ReasonNotPublic}, false
 	}
 	// A client can make up a name below an allowed domain. That must not open the slot's breaker.
 	if lookup, is := errors.AsType[*net.DNSError](reply.Err); is && lookup.IsNotFound {

@@ -48,11 +48,11 @@ func TestNothingIsDialledOutsideTheList(t *testing.T) {
 	p, token := open(t, config), server.NewToken()
 
 	assert.ErrorContains(t, p.CheckToken(token), "allowed host")
-	assert.Equal(t, providers.Outcome{Class: providers.RefusedFinal, Reason: ReasonHostNotAllowed}, send(t, p, token))
+	assert.Equal(t, providers.Outcome{Class: providers.RefusedFinal, Reason: providers.ReasonHostNotAllowed}, send(t, p, token))
 
 	token = strings.Replace(token, "127.0.0.1", "localhost", 1)
 	require.NoError(t, p.CheckToken(token))
-	assert.Equal(t, providers.Outcome{Class: providers.RefusedFinal, Reason: ReasonNotPublic}, send(t, p, token))
+	assert.Equal(t, providers.Outcome{Class: providers.RefusedFinal, Reason: providers.ReasonNotPublic}, send(t, p, token))
 	assert.Zero(t, server.Connections())
 }
 

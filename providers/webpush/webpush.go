@@ -15,13 +15,6 @@ import (
 	"github.com/synchint/synchint/providers"
 )
 
-// The reasons for a push that this package holds back.
-const (
-	ReasonHostNotAllowed = "host_not_allowed"
-	ReasonNotPublic      = "address_not_public"
-	ReasonHostThrottled  = "host_throttled"
-)
-
 // Config holds an application server's VAPID identity.
 type Config struct {
 	// VAPIDKey is a P-256 private key in PEM. Required. Changing it orphans every subscription.
@@ -98,11 +91,11 @@ func (p *Provider) send(ctx context.Context, push providers.Push) providers.Outc
 	}
 	// The list may have shrunk since enrollment.
 	if !p.allowed.admits(s.url) {
-		return providers.Outcome{Class: providers.RefusedFinal, Reason: ReasonHostNotAllowed}
+		return providers.Outcome{Class: providers.RefusedFinal, Reason: providers.ReasonHostNotAllowed}
 	}
 	origin, now := p.origins.get(s.origin()), time.Now()
 	if wait := origin.throttledFor(now); wait > 0 {
-		return providers.Outcome{Class: providers.Refused, Reason: ReasonHostThrottled, RetryAfter: wait, Uncharged: true}
+		return providers.Outcome{Class: providers.Refused, Reason: providers.ReasonHostThrottled, RetryAfter: wait, Uncharged: true}
 	}
 	authorization, err := origin.authorization(p.vapid, now)
 	if err != nil {

@@ -96,7 +96,7 @@ func TestAThrottleHoldsBackOnlyItsHost(t *testing.T) {
 	assert.Equal(t, 2*time.Minute, send(t, p, token).RetryAfter)
 
 	held := send(t, p, server.NewToken())
-	assert.Equal(t, providers.Outcome{Class: providers.Refused, Reason: ReasonHostThrottled, Uncharged: true, RetryAfter: held.RetryAfter}, held)
+	assert.Equal(t, providers.Outcome{Class: providers.Refused, Reason: providers.ReasonHostThrottled, Uncharged: true, RetryAfter: held.RetryAfter}, held)
 	assert.Greater(t, held.RetryAfter, time.Minute)
 	assert.Equal(t, 1, server.Total())
 	send(t, p, strings.Replace(server.NewToken(), "127.0.0.1", "localhost", 1))

@@ -86,7 +86,7 @@ func isFailure(result providers.Outcome) bool {
 // anyAnswered reports whether the provider showed that it works. A push never sent shows nothing.
 func anyAnswered(results []providers.Outcome) bool {
 	for _, result := range results {
-		if !isFailure(result) && result.Reason != notSent.Reason {
+		if !isFailure(result) && !result.Withheld() {
 			return true
 		}
 	}

@@ -19,7 +19,7 @@ import (
 const maxLabelBytes = 256
 
 // notSent is evidence of refusal from the only party that could have sent.
-var notSent = providers.Outcome{Class: providers.Refused, Reason: "not_sent", Uncharged: true}
+var notSent = providers.Outcome{Class: providers.Refused, Reason: providers.ReasonNotSent, Uncharged: true}
 
 // request is one call of Provider.Send, already committed as submitted.
 type request struct {
