@@ -4,7 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 RUN ?= .
 PKG ?= ./...
 
-.PHONY: help demo notes build test test-js test-browser lint chaos bench fuzz release
+.PHONY: help demo notes notes-client build test test-js test-browser test-node lint chaos bench fuzz release
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -12,8 +12,11 @@ help: ## List these targets
 demo: ## Watch changes become invalidations and pushes
 	@go run ./cmd/synchint demo
 
-notes: clients/js/node_modules ## Run the shared-notes example
-	@echo TODO
+notes: notes-client ## Run the shared-notes example
+	@go run ./examples/notes $(ARGS)
+
+notes-client: examples/node_modules
+	@cd examples && npm run --silent build
 
 build: ## Build bin/synchint
 	go build -o bin/synchint ./cmd/synchint
@@ -24,10 +27,18 @@ test: ## Run the Go tests, on real PostgreSQL and NATS
 test-js: clients/js/node_modules ## Run the TypeScript client's tests
 	cd clients/js && npm test
 
-lint: clients/js/node_modules ## Lint all Go and TypeScript
-	$(GOLANGCI_LINT) run --build-tags browser ./... ./invalidation/testdata/edge/...
+test-browser: notes-client test-node ## Test the console and the notes example in Chromium, after test-node
+	go test -tags browser -p 1 -run '^TestBrowser' ./internal/console ./examples/notes
+
+# Go's test cache cannot see the files that Node reads.
+test-node: examples/node_modules ## Test the Node example on real PostgreSQL
+	go test -tags node -count 1 ./examples/node
+
+lint: clients/js/node_modules examples/node_modules ## Lint all Go and TypeScript
+	$(GOLANGCI_LINT) run --build-tags browser,node ./... ./invalidation/testdata/edge/...
 	cd bench && $(GOLANGCI_LINT) run ./...
 	cd clients/js && npm run lint
+	cd examples && npm run lint
 
 chaos: ## Run the fault harness; ARGS='-seeds 200' for a long run
 	go run ./internal/chaos $(or $(ARGS),-short)

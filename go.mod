@@ -112,5 +112,5 @@ require (
 
 ignore (
 	./clients/js/node_modules
-	./examples/node/node_modules
+	./examples/node_modules
 )
