@@ -76,11 +76,14 @@ func TestBrowserShowsWhoIsWoken(t *testing.T) {
 
 	ann.toggle("dan")
 	ann.See("Revision 2")
-	ann.write("- Sunset at the castle")
-	bob.Await(noteHas("castle"))
+	// Fast keystrokes share a save, so waiting for each word makes it at least one revision.
+	for _, word := range []string{"- Sunset", " from", " the old", " castle"} {
+		ann.write(word)
+		bob.Await(noteHas(word))
+	}
 	var burst snapshot
 	require.Equal(t, http.StatusOK, call(t, url, signIn(t, url, "ann"), "GET notes/trip", "", &burst))
-	require.Greater(t, burst.Revision, uint64(4))
+	require.GreaterOrEqual(t, burst.Revision, uint64(6))
 	for _, id := range []string{"ann-phone", "bob-phone", "cat-phone", "cat-laptop"} {
 		// On a slow machine the burst may span two windows.
 		ann.Await(gadgetSays(id, fmt.Sprintf(`\b[12] push.*Push accepted.*up to revision %d$`, burst.Revision)))
