@@ -36,15 +36,17 @@ func (c *Checked) Defer(index int, reason string) {
 func (c Checked) queueHeld(batch *pgx.Batch) {
 	queue := func(sql string, held []Held) {
 		if len(held) > 0 {
-			ids, tries := refColumns(held, func(h *Held) *pipeline.Ref { return &h.Ref })
-			batch.Queue(sql, ids, tries, column(held, func(h *Held) string { return h.Reason }))
+			spans := spansOf(held, func(h *Held) *pipeline.Ref { return &h.Ref }, func(a, b *Held) bool { return a.Reason == b.Reason })
+			batch.Queue(sql, spans.args(column(spans.heads, func(h *Held) string { return h.Reason }))...)
 		}
 	}
 	queue(markDenied, c.Denied)
 	queue(markDeferred, c.Deferred)
 }
 
-func candidateRef(c *Candidate) *pipeline.Ref { return &c.Ref }
+func (c Checked) allowedSpans() spans[Candidate] {
+	return spansOf(c.Allowed, func(c *Candidate) *pipeline.Ref { return &c.Ref }, nil)
+}
 
 const forwardParcels = `
 UPDATE synchint.parcels SET feed = 'prepared', sequence = NULL, published_at = NULL, due_at = now() + ` + publishLease + `
@@ -56,8 +58,7 @@ func (s *Store) Prepare(ctx context.Context, checked Checked, rows []uuid.UUID) 
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
 		forward = map[string][]uuid.UUID{}
 		checked.queueHeld(batch)
-		ids, tries := refColumns(checked.Allowed, candidateRef)
-		batch.Queue(markPrepared, ids, tries)
+		batch.Queue(markPrepared, checked.allowedSpans().args()...)
 		queueRetire(batch, rows)
 		batch.Queue(forwardParcels, pgIDs(rows)).Query(func(rows pgx.Rows) error {
 			var (
@@ -88,7 +89,7 @@ type Submission struct {
 // Submit durably marks the allowed attempts submitted, and returns those that bear the claim.
 // Only they may be sent, once. After an error none may.
 func (s *Store) Submit(ctx context.Context, submission Submission) (claimed []Candidate, err error) {
-	var positions []int
+	var indexes []int
 	setup := durable
 	if len(submission.Allowed) == 0 {
 		setup = redoable
@@ -96,18 +97,18 @@ func (s *Store) Submit(ctx context.Context, submission Submission) (claimed []Ca
 	err = s.transact(ctx, setup, func(batch *pgx.Batch) {
 		submission.queueHeld(batch)
 		if len(submission.Allowed) > 0 {
-			ids, tries := refColumns(submission.Allowed, candidateRef)
-			batch.Queue(markSubmitted, ids, tries, column(submission.Allowed, func(c *Candidate) int64 { return c.Target.Generation }),
-				pgID(submission.Claim), interval(submission.StaleAfter)).Query(into(&positions, pgx.RowTo[int]))
+			generations := column(submission.Allowed, func(c *Candidate) int64 { return c.Target.Generation })
+			batch.Queue(markSubmitted, submission.allowedSpans().args(generations, pgID(submission.Claim), interval(submission.StaleAfter))...).
+				Query(into(&indexes, pgx.RowTo[int]))
 		}
 		queueRetire(batch, submission.Rows)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if len(positions) == len(submission.Allowed) {
+	if len(indexes) == len(submission.Allowed) {
 		return submission.Allowed, nil
 	}
-	slices.Sort(positions)
-	return column(positions, func(position *int) Candidate { return submission.Allowed[*position-1] }), nil
+	slices.Sort(indexes)
+	return column(indexes, func(index *int) Candidate { return submission.Allowed[*index] }), nil
 }

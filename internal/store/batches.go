@@ -120,27 +120,31 @@ WITH due AS (
     FROM taken b
     WHERE device IS NOT NULL AND NOT ` + topicConfirmed + `
     GROUP BY device_id, tenant, recipient, device, batch_revision, whole_at
+), ids AS MATERIALIZED (
+    SELECT synchint.id_prefix(now()) || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14, 15) AS stem
 ), registered AS (
     INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
         updated_at, max_tries, budget_at, tenant, slot, origin_device, topics, revisions, traceparents)
-    SELECT ((SELECT synchint.id_prefix(now()) || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14, 15))
-            || lpad(to_hex(row_number() OVER ()), 4, '0'))::uuid,
+    SELECT synchint.nth_id((SELECT stem FROM ids), row_number() OVER ()),
         device_id, batch_revision, $7, now(), now() + $8::interval,
         synchint.request_hash(tenant, recipient, device, batch_revision, $1, $7, now() + $8::interval, topics, revisions),
         now(), $9, whole_at, tenant, $1, origin_device, topics, revisions, traceparents
     FROM frozen
-    RETURNING id, tries, deadline
+    RETURNING 1
+), span AS (
+    SELECT synchint.nth_id(stem, 1) AS first, synchint.nth_id(stem, size) AS last, 1 AS try, size, now() + $8::interval AS deadline
+    FROM ids, (SELECT count(*) AS size FROM registered) counted WHERE size > 0
 ), ` + appendParcel + `
-SELECT (SELECT count(*) FROM due), (SELECT count(*) FROM registered), (SELECT coalesce(max(tenant), '') FROM due)`
+SELECT count(*), coalesce((SELECT size FROM span), 0), coalesce(max(tenant), '') FROM due`
 
 	closeOldest = closeHead + ` ORDER BY due_at` + closeTail
 	closeInTurn = closeHead + ` AND tenant > $10 ORDER BY tenant, due_at` + closeTail
 )
 
-// appendParcel gives the attempts of a "registered" step, all of slot $1, to the relay.
+// appendParcel gives the attempts of a "span" step, all of slot $1, to the relay.
 const appendParcel = `appended AS (
-    INSERT INTO synchint.parcels (feed, slot, size, deadline, attempt_ids, tries)
-    SELECT 'closed', $1, count(*), min(deadline), array_agg(id), array_agg(tries + 1) FROM registered HAVING count(*) > 0
+    INSERT INTO synchint.parcels (feed, slot, size, deadline, firsts, lasts, tries)
+    SELECT 'closed', $1, sum(size), min(deadline), array_agg(first), array_agg(last), array_agg(try) FROM span HAVING count(*) > 0
 )`
 
 // Closing asks for due batches of one slot to be closed.

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/synchint/synchint/pipeline"
 )
@@ -35,7 +34,7 @@ type Candidate struct {
 
 const (
 	candidateColumns = `
-SELECT ref.position, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce(d.device, ''), a.identity, open.topics,
+SELECT ` + spanIndex + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce(d.device, ''), a.identity, open.topics,
     CASE
         WHEN d.id IS NULL THEN '` + ReasonForgotten + `'
         WHEN a.deadline <= now() THEN '` + ReasonExpired + `'
@@ -53,8 +52,8 @@ SELECT ref.position, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce
         ELSE ''
     END`
 	candidateTables = `
-FROM unnest($1::uuid[], $2::integer[], $3::text[]) WITH ORDINALITY ref(id, try, slot, position)
-JOIN LATERAL (SELECT * FROM synchint.attempt_records a WHERE a.id = ref.id OFFSET 0) a ON a.slot = ref.slot AND ` + awaitsTry + `
+FROM unnest(` + spanColumns + `, $5::text[]) ref(` + spanNames + `, slot)
+JOIN ` + spanAttempts + ` ON a.slot = ref.slot AND ` + awaitsTry + `
 LEFT JOIN LATERAL (SELECT * FROM synchint.devices d WHERE d.id = a.device_id OFFSET 0) d ON true,
 LATERAL (
     SELECT CASE WHEN (SELECT true FROM synchint.watermarks w WHERE w.device_id = a.device_id LIMIT 1) THEN ARRAY(
@@ -84,20 +83,20 @@ type Candidates struct {
 // of one slot, and also reads their tokens. refs must not be empty.
 func (s *Store) LoadCandidates(ctx context.Context, refs []pipeline.Ref, toSend bool) (loaded Candidates, err error) {
 	var (
-		c        Candidate
-		position int
+		c     Candidate
+		index int
 	)
-	sql, fields := selectCandidates, []any{&position, &c.Target.Tenant, &c.Target.Recipient, &c.Target.Device, &c.Identity, &c.Topics, &c.Denial}
+	sql, fields := selectCandidates, []any{&index, &c.Target.Tenant, &c.Target.Recipient, &c.Target.Device, &c.Identity, &c.Topics, &c.Denial}
 	if toSend {
 		sql, fields = selectSendable, append(fields, &c.Target.KeyID, &c.Target.Sealed, (*string)(&c.Target.Platform),
 			&c.Target.Group, &c.Target.Generation, &c.Target.EnrolledAt, &c.Remaining, &c.Traceparents)
 	}
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
 		loaded.Waiting = make([]Candidate, 0, len(refs))
-		ids, tries := refColumns(refs, func(r *pipeline.Ref) *pipeline.Ref { return r })
-		batch.Queue(sql, ids, tries, column(refs, func(r *pipeline.Ref) string { return r.Slot })).Query(func(rows pgx.Rows) error {
+		spans := spansOf(refs, func(r *pipeline.Ref) *pipeline.Ref { return r }, nil)
+		batch.Queue(sql, spans.args(column(spans.heads, func(r *pipeline.Ref) string { return r.Slot }))...).Query(func(rows pgx.Rows) error {
 			_, err := pgx.ForEachRow(rows, fields, func() error {
-				c.Ref = refs[position-1]
+				c.Ref = refs[index]
 				c.Target.Slot = c.Slot
 				loaded.Waiting = append(loaded.Waiting, c)
 				return nil
@@ -109,10 +108,4 @@ func (s *Store) LoadCandidates(ctx context.Context, refs []pipeline.Ref, toSend 
 		})
 	})
 	return loaded, err
-}
-
-// refColumns returns the two arrays that every transition guards on.
-func refColumns[T any](items []T, ref func(*T) *pipeline.Ref) (ids []pgtype.UUID, tries []int32) {
-	return column(items, func(item *T) pgtype.UUID { return pgID(ref(item).Attempt) }),
-		column(items, func(item *T) int32 { return int32(ref(item).Try) })
 }

@@ -33,8 +33,8 @@ SELECT at, id, 1, tenant, 'notes', i, '{r}' FROM crowd;
 INSERT INTO synchint.batch_topics (device_id, due_at, topic, tenant, slot, revision)
 SELECT device_id, at + i % 2 * interval '1 day', i, tenant, slot, 1 FROM crowd;
 INSERT INTO synchint.watermarks (device_id, synced_at, topic, revision) SELECT device_id, at, i, 0 FROM crowd;
-INSERT INTO synchint.parcels (created_at, feed, slot, size, attempt_ids)
-SELECT at, (ARRAY['closed', 'prepared'])[i / 300 % 2 + 1], slot, count(*), array_agg(id) FROM crowd GROUP BY at, slot, i / 300;
+INSERT INTO synchint.parcels (created_at, feed, slot, size, firsts, lasts)
+SELECT at, (ARRAY['closed', 'prepared'])[i / 300 % 2 + 1], slot, count(*), array_agg(id), array_agg(id) FROM crowd GROUP BY at, slot, i / 300;
 INSERT INTO synchint.parcels (created_at, feed, slot, size, intents)
 SELECT min(notified_at), 'intents', '', count(*), array_agg(o) FROM synchint.outbox o GROUP BY id / 300`
 

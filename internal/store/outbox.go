@@ -65,9 +65,9 @@ WITH claimed AS (
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM synchint.parcels WHERE sequence IS NULL AND due_at <= now() ORDER BY due_at LIMIT $1
         FOR UPDATE SKIP LOCKED))
-    RETURNING id, drives, slot, attempt_ids, tries, intents
+    RETURNING id, drives, slot, firsts, lasts, tries, intents
 )
-SELECT c.id, c.drives, c.slot, c.attempt_ids, c.tries, coalesce(i.tenant, ''), coalesce(i.topic, ''),
+SELECT c.id, c.drives, c.slot, c.firsts, c.lasts, c.tries, coalesce(i.tenant, ''), coalesce(i.topic, ''),
     coalesce(i.revision, 0)::text, i.recipients, coalesce(i.origin_recipient, ''), coalesce(i.origin_device, ''), i.notified_at
 FROM claimed c LEFT JOIN LATERAL unnest(c.intents) i ON true`
 
@@ -112,19 +112,19 @@ func scanOutgoing(rows pgx.Rows) (parcels []Outgoing, err error) {
 	var (
 		row            Outgoing
 		slot, revision string
-		attempts       [][16]byte
+		firsts, lasts  [][16]byte
 		tries          []int
 		intent         pipeline.Intent
 		notifiedAt     pgtype.Timestamptz
 	)
-	_, err = pgx.ForEachRow(rows, []any{scanID(&row.ID), &row.Drives, &slot, &attempts, &tries, &intent.Tenant, &intent.Topic,
+	_, err = pgx.ForEachRow(rows, []any{scanID(&row.ID), &row.Drives, &slot, &firsts, &lasts, &tries, &intent.Tenant, &intent.Topic,
 		&revision, &intent.Recipients, &intent.Origin.Recipient, &intent.Origin.Device, &notifiedAt}, func() (err error) {
 		if len(parcels) == 0 || parcels[len(parcels)-1].ID != row.ID {
 			parcels = append(parcels, row)
 		}
 		parcel := &parcels[len(parcels)-1]
-		for i, attempt := range attempts {
-			parcel.Refs = append(parcel.Refs, pipeline.Ref{Attempt: attempt, Try: tries[i], Slot: slot})
+		for i, first := range firsts {
+			parcel.Refs = appendSpan(parcel.Refs, pipeline.Ref{Attempt: first, Try: tries[i], Slot: slot}, lasts[i])
 		}
 		if notifiedAt.Valid {
 			intent.NotifiedAt = notifiedAt.Time.In(time.UTC)

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,17 +23,21 @@ func (s *Store) Settle(ctx context.Context, outcomes []pipeline.Outcome) error {
 
 func settleArgs(outcomes []pipeline.Outcome) []any {
 	type outcome = pipeline.Outcome
-	ids, tries := refColumns(outcomes, func(o *outcome) *pipeline.Ref { return &o.Ref })
-	return []any{ids, tries,
-		column(outcomes, func(o *outcome) pgtype.UUID { return pgID(o.Claim) }),
-		column(outcomes, func(o *outcome) string { return stateAfter(o.Class) }),
-		column(outcomes, func(o *outcome) string { return o.Reason }),
-		column(outcomes, func(o *outcome) pgtype.Interval { return interval(waitAfter(o)) }),
-		column(outcomes, func(o *outcome) bool { return o.Uncharged && o.Class == providers.Refused }),
-		column(outcomes, func(o *outcome) bool { return o.PauseTarget && o.Class == providers.RefusedFinal }),
-		column(outcomes, func(o *outcome) string { return o.Group }),
-		column(outcomes, func(o *outcome) string { return o.Ticket }),
-	}
+	// Sends finish in any order.
+	outcomes = slices.Clone(outcomes)
+	slices.SortFunc(outcomes, func(a, b outcome) int { return bytes.Compare(a.Attempt[:], b.Attempt[:]) })
+	spans := spansOf(outcomes, func(o *outcome) *pipeline.Ref { return &o.Ref },
+		func(a, b *outcome) bool { return a.Claim == b.Claim && a.Outcome == b.Outcome })
+	return spans.args(
+		column(spans.heads, func(o *outcome) pgtype.UUID { return pgID(o.Claim) }),
+		column(spans.heads, func(o *outcome) string { return stateAfter(o.Class) }),
+		column(spans.heads, func(o *outcome) string { return o.Reason }),
+		column(spans.heads, func(o *outcome) pgtype.Interval { return interval(waitAfter(o)) }),
+		column(spans.heads, func(o *outcome) bool { return o.Uncharged && o.Class == providers.Refused }),
+		column(spans.heads, func(o *outcome) bool { return o.PauseTarget && o.Class == providers.RefusedFinal }),
+		column(spans.heads, func(o *outcome) string { return o.Group }),
+		column(spans.heads, func(o *outcome) string { return o.Ticket }),
+	)
 }
 
 func stateAfter(class providers.Class) string {

@@ -53,10 +53,11 @@ func (s *Store) Place(ctx context.Context, placements []Placement) error {
 // awaitsTry is true of an attempt a that is waiting, in a parcel, for the try that ref names.
 const awaitsTry = `a.tries = ref.try - 1 AND a.state IN ('registered', 'prepared') AND a.due_at IS NULL`
 
+// parcelAttempts joins a parcel p to each of its attempts a, and that one's span ref.
+const parcelAttempts = `unnest(p.firsts, p.lasts, p.tries) ref(first, last, try), ` + spanAttempts
+
 // parcelIsSpent asks the attempts themselves, so no stage can retire a row that work still hangs on.
-const parcelIsSpent = `p.feed <> 'intents' AND NOT EXISTS (
-    SELECT FROM unnest(p.attempt_ids, p.tries) ref(id, try)
-    WHERE (SELECT ` + awaitsTry + ` FROM synchint.attempt_records a WHERE a.id = ref.id))`
+const parcelIsSpent = `p.feed <> 'intents' AND (SELECT true FROM ` + parcelAttempts + ` WHERE ` + awaitsTry + ` LIMIT 1) IS NULL`
 
 func queueRetire(batch *pgx.Batch, rows []uuid.UUID) {
 	if len(rows) > 0 {

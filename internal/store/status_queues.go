@@ -86,7 +86,7 @@ func parcels(name, unit, feed, slots, items string) step {
 
 func attemptParcels(name, feed string) step {
 	return parcels(name, "attempts", feed, distinct("parcels", "slot", "slot > ''"),
-		`SELECT (SELECT `+ifGiven+` FROM synchint.attempt_records a WHERE a.id = ref.id) FROM unnest(p.attempt_ids) ref(id)`)
+		`SELECT `+ifGiven+` FROM `+parcelAttempts)
 }
 
 func backoffs() step {

@@ -11,19 +11,21 @@ package store
 
 const markPrepared = `
 UPDATE synchint.attempt_records a SET state = 'prepared', reason = NULL, updated_at = now()
-FROM unnest($1::uuid[], $2::integer[]) ref(id, try)
-WHERE a.id = ANY (ARRAY[ref.id]) AND a.state = 'registered' AND ` + awaitsTry
+FROM unnest(` + spanColumns + `) ref(` + spanNames + `)
+WHERE ` + inSpan + ` AND a.state = 'registered' AND ` + awaitsTry
+
+const heldSpans = `unnest(` + spanColumns + `, $5::text[]) ref(` + spanNames + `, reason)`
 
 // An attempt whose device is gone was registered while forget ran, and goes the same way.
 const markDenied = `
 WITH ref AS (
-    SELECT * FROM unnest($1::uuid[], $2::integer[], $3::text[]) ref(id, try, reason)
+    SELECT * FROM ` + heldSpans + `
 ), erased AS (
-    DELETE FROM synchint.attempt_records a USING ref WHERE a.id = ANY (ARRAY[ref.id]) AND ref.reason = '` + ReasonForgotten + `'
+    DELETE FROM synchint.attempt_records a USING ref WHERE ` + inSpan + ` AND ref.reason = '` + ReasonForgotten + `'
 ), denied AS (
     UPDATE synchint.attempt_records a SET reason = ref.reason, updated_at = now(),
         state = CASE ref.reason WHEN '` + ReasonExpired + `' THEN 'expired' ELSE 'denied' END::synchint.attempt_state
-    FROM ref WHERE a.id = ANY (ARRAY[ref.id]) AND ref.reason <> '` + ReasonForgotten + `' AND ` + awaitsTry + `
+    FROM ref WHERE ` + inSpan + ` AND ref.reason <> '` + ReasonForgotten + `' AND ` + awaitsTry + `
     RETURNING a.*
 )
 -- A device that has moved to another slot is still owed its wake-up, so its topics open a batch there.
@@ -39,23 +41,23 @@ SET revision = greatest(b.revision, excluded.revision), slot = excluded.slot, or
 const markDeferred = `
 UPDATE synchint.attempt_records a SET reason = ref.reason, updated_at = now(), due_at = least(a.deadline,
     now() + least(greatest((now() - a.closed_at) / 2, interval '1 second'), interval '30 seconds') * (1 - random() / 2))
-FROM unnest($1::uuid[], $2::integer[], $3::text[]) ref(id, try, reason)
-WHERE a.id = ANY (ARRAY[ref.id]) AND ` + awaitsTry
+FROM ` + heldSpans + `
+WHERE ` + inSpan + ` AND ` + awaitsTry
 
 // The second condition makes the write repeatable after a COMMIT of unknown result: it waits for
 // that commit if it is pending, and returns only the rows that bear this claim.
 const markSubmitted = `
 WITH claimed AS (
-    INSERT INTO synchint.claims VALUES ($4, now() + $5::interval, $1) ON CONFLICT (id) DO UPDATE SET stale_at = excluded.stale_at
+    INSERT INTO synchint.claims VALUES ($6, now() + $7::interval, $1, $2) ON CONFLICT (id) DO UPDATE SET stale_at = excluded.stale_at
 )
 UPDATE synchint.attempt_records a
-SET state = 'submitted', tries = ref.try, claim = $4, generation = ref.generation, reason = NULL,
+SET state = 'submitted', tries = ref.try, claim = $6, generation = ($5::bigint[])[` + spanIndex + ` + 1], reason = NULL,
     submitted_at = now(), updated_at = now()
-FROM unnest($1::uuid[], $2::integer[], $3::bigint[]) WITH ORDINALITY ref(id, try, generation, position)
-WHERE a.id = ANY (ARRAY[ref.id]) AND (
+FROM unnest(` + spanColumns + `) ref(` + spanNames + `)
+WHERE ` + inSpan + ` AND (
     a.state = 'prepared' AND ` + awaitsTry + ` AND a.deadline > now()
-    OR a.state = 'submitted' AND a.tries = ref.try AND a.claim = $4)
-RETURNING ref.position`
+    OR a.state = 'submitted' AND a.tries = ref.try AND a.claim = $6)
+RETURNING ` + spanIndex
 
 // applyToDevices follows a "settled" step. Only the enrollment that was pushed to is touched.
 const applyToDevices = `
@@ -80,24 +82,25 @@ const markSettled = `
 WITH settled AS (
     UPDATE synchint.attempt_records a
     SET (state, due_at, quarantined_at, max_tries) = (
-            SELECT next.state::synchint.attempt_state,
-                CASE next.state WHEN 'refused' THEN now() + o.wait END,
+            SELECT next.state,
+                CASE next.state WHEN 'refused' THEN now() + ref.wait END,
                 CASE next.state WHEN 'quarantined' THEN coalesce(a.quarantined_at, now()) END,
-                a.max_tries + o.uncharged::integer
+                a.max_tries + ref.uncharged::integer
             FROM (SELECT CASE
-                WHEN o.state <> 'refused' THEN o.state
-                WHEN a.tries >= a.max_tries + o.uncharged::integer THEN 'failed'
-                WHEN now() + o.wait >= a.deadline THEN 'expired'
+                WHEN ref.state <> 'refused' THEN ref.state
+                WHEN a.tries >= a.max_tries + ref.uncharged::integer THEN 'failed'
+                WHEN now() + ref.wait >= a.deadline THEN 'expired'
                 ELSE 'refused'
             END AS state) next),
-        reason = nullif(o.reason, ''), ticket = nullif(o.ticket, ''), updated_at = now(),
-        poll_at = CASE WHEN o.ticket <> '' THEN now() + o.wait END
-    FROM unnest($1::uuid[], $2::integer[], $3::uuid[], $4::text[], $5::text[], $6::interval[], $7::boolean[],
-        $8::boolean[], $9::text[], $10::text[]) o(id, try, claim, state, reason, wait, uncharged, pause, push_group, ticket)
-    WHERE a.id = ANY (ARRAY[o.id]) AND a.tries = o.try AND a.claim = o.claim AND (a.state IN ('submitted', 'quarantined')
-        OR o.state = 'accepted' AND a.state IN ('refused', 'registered', 'prepared'))
-    RETURNING a.device_id, a.generation, a.identity, a.reason, o.state = 'rejected' AS dead, o.pause,
-        nullif(o.push_group, '') AS push_group
+        reason = nullif(ref.reason, ''), ticket = nullif(ref.ticket, ''), updated_at = now(),
+        poll_at = CASE WHEN ref.ticket <> '' THEN now() + ref.wait END
+    FROM unnest(` + spanColumns + `, $5::uuid[], $6::text[]::synchint.attempt_state[], $7::text[], $8::interval[],
+        $9::boolean[], $10::boolean[], $11::text[], $12::text[])
+        ref(` + spanNames + `, claim, state, reason, wait, uncharged, pause, push_group, ticket)
+    WHERE ` + inSpan + ` AND a.tries = ref.try AND a.claim = ref.claim AND (a.state IN ('submitted', 'quarantined')
+        OR ref.state = 'accepted' AND a.state IN ('refused', 'registered', 'prepared'))
+    RETURNING a.device_id, a.generation, a.identity, a.reason, ref.state = 'rejected' AS dead, ref.pause,
+        nullif(ref.push_group, '') AS push_group
 )` + applyToDevices
 
 // A receipt never allows another try: the provider did take the push.
@@ -116,24 +119,24 @@ const quarantineStale = `
 WITH stale AS (
     DELETE FROM synchint.claims WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM synchint.claims WHERE stale_at <= now() ORDER BY stale_at LIMIT $1 FOR UPDATE SKIP LOCKED))
-    RETURNING id, attempt_ids
+    RETURNING id, firsts, lasts
 ), quarantined AS (
     UPDATE synchint.attempt_records a SET state = 'quarantined', reason = 'no_outcome', quarantined_at = now(), updated_at = now()
-    FROM stale, unnest(stale.attempt_ids) ref(id)
-    WHERE a.id = ANY (ARRAY[ref.id]) AND a.state = 'submitted' AND a.claim = stale.id
+    FROM stale, unnest(stale.firsts, stale.lasts) ref(first, last)
+    WHERE ` + inSpan + ` AND a.state = 'submitted' AND a.claim = stale.id
     RETURNING a.id
 )
 SELECT (SELECT count(*) FROM stale), (SELECT count(*) FROM quarantined)`
 
 const endBackoffs = `
-WITH registered AS (
+WITH span AS (
     UPDATE synchint.attempt_records SET state = 'registered', due_at = NULL, updated_at = now()
     WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM synchint.attempt_records WHERE slot = $1 AND due_at <= now() ORDER BY due_at LIMIT $2
         FOR UPDATE SKIP LOCKED))
-    RETURNING id, tries, deadline
+    RETURNING id AS first, id AS last, tries + 1 AS try, 1 AS size, deadline
 ), ` + appendParcel + `
-SELECT count(*) FROM registered`
+SELECT count(*) FROM span`
 
 // Covers attempts that no live check will reach: those behind an open breaker, and those whose
 // stage is not running.
@@ -142,7 +145,7 @@ UPDATE synchint.attempt_records a SET state = 'expired', reason = '` + ReasonExp
 WHERE a.id = ANY (ARRAY(
     (SELECT id FROM synchint.attempt_records WHERE due_at <= now() AND deadline <= now() ORDER BY slot, due_at LIMIT $1)
     UNION ALL
-    SELECT unnest(attempt_ids) FROM synchint.parcels WHERE slot > '' AND deadline <= now()
+    SELECT a.id FROM synchint.parcels p, ` + parcelAttempts + ` WHERE p.slot > '' AND p.deadline <= now()
 )) AND a.state IN ('registered', 'prepared', 'refused') AND a.deadline <= now()`
 
 // After a restore, the lost history may hold a try of any unfinished attempt, so that try is

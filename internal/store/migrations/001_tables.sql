@@ -32,11 +32,11 @@ CREATE TABLE synchint.parcels (
     stream       text,
     deadline     timestamptz,                        -- the earliest of its attempts
     intents      synchint.outbox[],
-    attempt_ids  uuid[],
+    firsts       uuid[],                             -- spans of consecutive attempt ids, and the try
+    lasts        uuid[],                             -- that each span waits for
     tries        integer[]
 ) WITH (vacuum_truncate = false, toast.vacuum_truncate = false);
-ALTER TABLE synchint.parcels -- read once or twice and deleted, so compression would not pay
-    ALTER intents SET STORAGE EXTERNAL, ALTER attempt_ids SET STORAGE EXTERNAL;
+ALTER TABLE synchint.parcels ALTER intents SET STORAGE EXTERNAL; -- read twice and deleted, so compression would not pay
 CREATE INDEX parcels_unpublished ON synchint.parcels (due_at) WHERE sequence IS NULL;
 CREATE INDEX parcels_in_flight ON synchint.parcels (slot, created_at);
 
@@ -150,11 +150,11 @@ CREATE INDEX attempts_in_quarantine ON synchint.attempt_records (tenant, id) WHE
 
 -- One row per committed submission. At stale_at, its attempts without an outcome are quarantined.
 CREATE TABLE synchint.claims (
-    id          uuid PRIMARY KEY,
-    stale_at    timestamptz NOT NULL,
-    attempt_ids uuid[] NOT NULL
+    id       uuid PRIMARY KEY,
+    stale_at timestamptz NOT NULL,
+    firsts   uuid[] NOT NULL, -- spans of consecutive attempt ids
+    lasts    uuid[] NOT NULL
 ) WITH (vacuum_truncate = false, toast.vacuum_truncate = false);
-ALTER TABLE synchint.claims ALTER attempt_ids SET STORAGE EXTERNAL;
 CREATE INDEX claims_by_age ON synchint.claims (stale_at);
 
 -- What settled a quarantined try, and who said so.

@@ -36,6 +36,12 @@ LANGUAGE sql STABLE AS $$
     SELECT lpad(to_hex(greatest(floor(extract(epoch FROM closed_at) * 1000), 0)::bigint), 12, '0')
 $$;
 
+-- The attempts of one closing share the first 28 hex digits of their ids, and are numbered in the rest.
+CREATE FUNCTION synchint.nth_id(stem text, n bigint) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT (stem || lpad(to_hex(n), 4, '0'))::uuid
+$$;
+
 -- Every attempt closed before this time has a lower id.
 CREATE FUNCTION synchint.first_id_at(closed_at timestamptz) RETURNS uuid
 LANGUAGE sql STABLE AS $$
