@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/synchint/synchint/bench/proc"
+	serving "github.com/synchint/synchint/internal/server"
 )
 
 // childCommand makes this program a child: the fake provider or a peer, in a process of its own.
@@ -32,6 +33,7 @@ func (b *bench) startChild() child {
 }
 
 func serveParent() {
+	defer serving.Headroom()() // the peers get what serve gives itself
 	check(rpc.Register(new(Fakes)))
 	check(rpc.Register(new(BareLoop)))
 	check(rpc.Register(new(River)))

@@ -32,5 +32,6 @@ func (c serveCmd) Run(ctx context.Context, env *environment) error {
 		defer listener.Close()
 		go func() { _ = http.Serve(listener, nil) }() // ends when the listener closes
 	}
+	defer server.Headroom()()
 	return server.Run(ctx, file, server.Options{Stages: c.Stages, Version: version(), Logger: logger})
 }

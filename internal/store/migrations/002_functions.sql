@@ -1,26 +1,24 @@
 -- Functions that products call run as their owner, so a product's role needs EXECUTE and no
 -- right to the tables.
 
-CREATE FUNCTION synchint.checked_id(field text, id text) RETURNS text
+CREATE FUNCTION synchint.refuse(problem text, got text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    IF octet_length(id) BETWEEN 1 AND 256 THEN
-        RETURN id;
-    END IF;
-    RAISE invalid_parameter_value USING MESSAGE =
-        format('synchint: %s must be 1 to 256 bytes, got %s', field, coalesce(octet_length(id)::text, 'NULL'));
+    RAISE invalid_parameter_value USING MESSAGE = format('synchint: %s, got %s', problem, coalesce(left(got, 40), 'NULL'));
 END $$;
 
+-- The checks are plain expressions, which the planner puts in place of their calls.
+CREATE FUNCTION synchint.checked_id(field text, id text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN octet_length(id) BETWEEN 1 AND 256 THEN id
+        ELSE synchint.refuse(field || ' must be 1 to 256 bytes', octet_length(id)::text) END
+$$;
+
 CREATE FUNCTION synchint.checked_revision(revision numeric) RETURNS numeric
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    IF revision BETWEEN 0 AND 18446744073709551615 AND revision = trunc(revision) THEN
-        RETURN trunc(revision);
-    END IF;
-    RAISE invalid_parameter_value USING MESSAGE = format(
-        'synchint: revision must be a whole number from 0 to 18446744073709551615, got %s',
-        coalesce(left(revision::text, 40), 'NULL'));
-END $$;
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN revision BETWEEN 0 AND 18446744073709551615 AND revision = trunc(revision) THEN trunc(revision)
+        ELSE synchint.refuse('revision must be a whole number from 0 to 18446744073709551615', revision::text)::numeric END
+$$;
 
 -- Binds an attempt to its key, its slot's identity and what it was closed with. It catches a row
 -- that was altered, not a forger, who could recompute any unkeyed hash; so the cheap one will do.
