@@ -21,18 +21,18 @@ WITH retired AS (
 ), recorded AS (
     INSERT INTO synchint.intent_keys (key) SELECT key FROM intent ORDER BY key ON CONFLICT DO NOTHING RETURNING key
 ), change AS (
-    SELECT d.id AS device_id, i.topic, i.tenant, d.slot, i.revision, i.traceparent,
+    SELECT d.id AS device_id, d.row, i.topic, i.tenant, d.slot, i.revision, i.traceparent,
         CASE WHEN i.origin_recipient = r.id THEN i.origin_device END AS origin_device
     FROM intent i, unnest(i.recipients) r(id), LATERAL (
-        SELECT id, slot FROM synchint.devices d
+        SELECT id, ctid AS row, slot FROM synchint.devices d
         WHERE d.tenant = i.tenant AND d.recipient = r.id AND d.state = 'active'
             AND (d.recipient = i.origin_recipient AND d.device = i.origin_device) IS NOT TRUE
         OFFSET 0
     ) d
     WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
 )
-INSERT INTO synchint.batch_topics AS b (device_id, topic, tenant, slot, revision, due_at, origin_device, traceparent)
-SELECT device_id, topic, tenant, slot, max(revision),
+INSERT INTO synchint.batch_topics AS b (device_id, device_row, topic, tenant, slot, revision, due_at, origin_device, traceparent)
+SELECT device_id, max(row), topic, tenant, slot, max(revision),
     now() + coalesce(($3::interval[])[array_position($2::text[], slot)], interval '0'),
     CASE WHEN count(origin_device) = count(*) AND min(origin_device) = max(origin_device) THEN min(origin_device) END,
     max(traceparent)
@@ -50,6 +50,15 @@ func (s *Store) Coalesce(ctx context.Context, rows []uuid.UUID, slots []Slot) (i
 		column(slots, func(s *Slot) pgtype.Interval { return interval(s.Window()) }))
 }
 
+// deviceOfOwner reads the device of a batch or an attempt. It looks first where the row was last
+// seen, which spares a descent of the index unless the row has moved since. The + 0 keeps
+// the planner from taking the index anyway.
+const (
+	deviceOfOwner = deviceColumns + ` WHERE ctid = owner.device_row AND id + 0 = owner.device_id
+    UNION ALL ` + deviceColumns + ` WHERE id = owner.device_id LIMIT 1`
+	deviceColumns = `SELECT ctid AS row, * FROM synchint.devices`
+)
+
 // A topic b is confirmed once its device has synced to its revision.
 const topicConfirmed = `coalesce((
     SELECT true FROM synchint.watermarks w
@@ -64,38 +73,39 @@ const topicConfirmed = `coalesce((
 const (
 	closeHead = `
 WITH due AS (
-    SELECT device_id, tenant FROM synchint.batch_topics
+    SELECT device_id, device_row, tenant FROM synchint.batch_topics
     WHERE slot = $1 AND due_at <= now() AND (SELECT pg_try_advisory_xact_lock(hashtextextended('synchint.close.' || $1, 0)))`
 	closeTail = `
     LIMIT $2 FOR UPDATE SKIP LOCKED
-), paced AS MATERIALIZED (
-    SELECT due.device_id, d.tenant, d.recipient, d.device, d.slot, last.revision + 1 AS batch_revision, budget.whole_at,
-        greatest(last.submitted_at + pace.min_gap, budget.whole_at - pace.refill * (pace.burst - 1)) AS allowed_at,
-        CASE WHEN last.unfinished THEN
-            now() + least(greatest((now() - last.closed_at) / 2, interval '20 milliseconds'), interval '3 seconds')
-        END AS previous_until
-    FROM (SELECT DISTINCT device_id FROM due) due
-    LEFT JOIN LATERAL (SELECT * FROM synchint.devices d WHERE d.id = due.device_id OFFSET 0) d ON true
-    LEFT JOIN LATERAL (
-        SELECT * FROM synchint.attempt_records a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
-        ORDER BY a.batch_revision DESC LIMIT 1
-    ) a ON true,
-    LATERAL (
-        SELECT coalesce(a.batch_revision, d.pruned_revision) AS revision, a.closed_at,
-            a.state IN ('registered', 'prepared', 'submitted', 'refused') AS unfinished,
-            CASE WHEN a.id IS NULL THEN d.pruned_submitted_at ELSE a.submitted_at END AS submitted_at,
-            CASE WHEN a.id IS NULL THEN d.pruned_budget_at ELSE a.budget_at END AS budget_at
-    ) last,
-    LATERAL (SELECT array_position($3::text[], d.platform) AS i) platform,
-    LATERAL (SELECT ($4::interval[])[i] AS min_gap, ($5::integer[])[i] AS burst, ($6::interval[])[i] AS refill) pace,
-    LATERAL (
-        SELECT CASE WHEN last.submitted_at IS NULL THEN last.budget_at
-            ELSE greatest(last.budget_at, last.submitted_at) + pace.refill END AS whole_at
-    ) budget
 ), decided AS MATERIALIZED (
     SELECT *, CASE WHEN slot <> $1 THEN now() -- enrolled in another slot since: that slot's closer takes it
         WHEN greatest(allowed_at, previous_until) > now() THEN greatest(allowed_at, previous_until) END AS held_until
-    FROM paced
+    FROM (
+        SELECT owner.device_id, d.row, d.tenant, d.recipient, d.device, d.slot, last.revision + 1 AS batch_revision, budget.whole_at,
+            greatest(last.submitted_at + pace.min_gap, budget.whole_at - pace.slack) AS allowed_at,
+            CASE WHEN last.unfinished THEN
+                now() + least(greatest((now() - last.closed_at) / 2, interval '20 milliseconds'), interval '3 seconds')
+            END AS previous_until
+        FROM (SELECT DISTINCT ON (device_id) device_id, device_row FROM due ORDER BY device_id) owner
+        LEFT JOIN LATERAL (` + deviceOfOwner + `) d ON true
+        LEFT JOIN LATERAL (
+            SELECT * FROM synchint.attempt_records a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
+            ORDER BY a.batch_revision DESC LIMIT 1
+        ) a ON true
+        LEFT JOIN unnest($3::text[], $4::interval[], $5::interval[], $6::interval[]) pace(platform, min_gap, slack, refill)
+            ON pace.platform = d.platform,
+        LATERAL (
+            SELECT coalesce(a.batch_revision, d.pruned_revision) AS revision, a.closed_at,
+                a.state IN ('registered', 'prepared', 'submitted', 'refused') AS unfinished,
+                CASE WHEN a.id IS NULL THEN d.pruned_submitted_at ELSE a.submitted_at END AS submitted_at,
+                CASE WHEN a.id IS NULL THEN d.pruned_budget_at ELSE a.budget_at END AS budget_at
+        ) last,
+        LATERAL (
+            SELECT CASE WHEN last.submitted_at IS NULL THEN last.budget_at
+                ELSE greatest(last.budget_at, last.submitted_at) + pace.refill END AS whole_at
+        ) budget
+        OFFSET 0
+    ) paced
 ), held AS (
     UPDATE synchint.batch_topics SET slot = d.slot, due_at = d.held_until,
         held_for = CASE d.held_until WHEN d.allowed_at THEN 'budget' WHEN d.previous_until THEN 'previous_attempt' END
@@ -111,22 +121,22 @@ WITH due AS (
     ) free
     WHERE d.held_until IS NULL AND b.ctid = free.row
     RETURNING b.device_id, b.topic, b.revision, b.origin_device, b.traceparent,
-        d.tenant, d.recipient, d.device, d.batch_revision, d.whole_at
+        d.row, d.tenant, d.recipient, d.device, d.batch_revision, d.whole_at
 ), frozen AS (
-    SELECT device_id, tenant, recipient, device, batch_revision, whole_at,
+    SELECT device_id, row, tenant, recipient, device, batch_revision, whole_at,
         array_agg(topic) AS topics, array_agg(revision) AS revisions,
         CASE WHEN count(origin_device) = count(*) AND min(origin_device) = max(origin_device) THEN min(origin_device) END AS origin_device,
         (array_agg(traceparent) FILTER (WHERE traceparent IS NOT NULL))[1:8] AS traceparents
     FROM taken b
     WHERE device IS NOT NULL AND NOT ` + topicConfirmed + `
-    GROUP BY device_id, tenant, recipient, device, batch_revision, whole_at
+    GROUP BY device_id, row, tenant, recipient, device, batch_revision, whole_at
 ), ids AS MATERIALIZED (
     SELECT synchint.id_prefix(now()) || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14, 15) AS stem
 ), registered AS (
-    INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
+    INSERT INTO synchint.attempt_records (id, device_id, device_row, batch_revision, identity, closed_at, deadline, request_hash,
         updated_at, max_tries, budget_at, tenant, slot, origin_device, topics, revisions, traceparents)
     SELECT synchint.nth_id((SELECT stem FROM ids), row_number() OVER ()),
-        device_id, batch_revision, $7, now(), now() + $8::interval,
+        device_id, row, batch_revision, $7, now(), now() + $8::interval,
         synchint.request_hash(tenant, recipient, device, batch_revision, $1, $7, now() + $8::interval, topics, revisions),
         now(), $9, whole_at, tenant, $1, origin_device, topics, revisions, traceparents
     FROM frozen
@@ -171,7 +181,7 @@ func (s *Store) Close(ctx context.Context, c Closing) (Closed, error) {
 	sql, args := closeOldest, []any{c.Slot.Name, c.Limit,
 		column(budgets, func(p *pipeline.Budget) string { return string(p.Platform) }),
 		column(budgets, func(p *pipeline.Budget) pgtype.Interval { return interval(p.MinGap) }),
-		column(budgets, func(p *pipeline.Budget) int { return p.Burst }),
+		column(budgets, func(p *pipeline.Budget) pgtype.Interval { return interval(p.Refill * time.Duration(p.Burst-1)) }),
 		column(budgets, func(p *pipeline.Budget) pgtype.Interval { return interval(p.Refill) }),
 		c.Slot.Identity, interval(c.Freshness), c.MaxTries}
 	if c.AfterTenant != nil {

@@ -54,7 +54,8 @@ SELECT ` + spanIndex + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coa
 	candidateTables = `
 FROM unnest(` + spanColumns + `, $5::text[]) ref(` + spanNames + `, slot)
 JOIN ` + spanAttempts + ` ON a.slot = ref.slot AND ` + awaitsTry + `
-LEFT JOIN LATERAL (SELECT * FROM synchint.devices d WHERE d.id = a.device_id OFFSET 0) d ON true,
+CROSS JOIN LATERAL (SELECT a.device_id, a.device_row) owner
+LEFT JOIN LATERAL (` + deviceOfOwner + `) d ON true,
 LATERAL (
     SELECT CASE WHEN (SELECT true FROM synchint.watermarks w WHERE w.device_id = a.device_id LIMIT 1) THEN ARRAY(
         SELECT topic FROM (SELECT a.device_id, unnest(a.topics) AS topic, unnest(a.revisions) AS revision) b

@@ -87,6 +87,7 @@ CREATE TABLE synchint.batch_topics (
     device_id     bigint NOT NULL,
     opened_at     timestamptz NOT NULL DEFAULT now(),
     due_at        timestamptz NOT NULL,
+    device_row    tid,              -- where the device's row was last seen; only a shortcut
     topic         text COLLATE "C" NOT NULL,
     tenant        text COLLATE "C" NOT NULL,
     slot          text COLLATE "C" NOT NULL,
@@ -129,6 +130,7 @@ CREATE TABLE synchint.attempt_records (
     max_tries      integer NOT NULL,
     submitted_at   timestamptz,
     generation     bigint,               -- the enrollment that the last try went to
+    device_row     tid,                  -- as in batch_topics
     claim          uuid,                 -- the submission that made the last try
     budget_at      timestamptz,          -- when the device's budget is whole again, before this attempt
     due_at         timestamptz,          -- the end of a backoff
