@@ -124,6 +124,6 @@ func TestQueuedWorkIsNotMistakenForLost(t *testing.T) {
 // awaitSweep leaves the sweeper an empty claim, and waits until it has taken it.
 func (db *database) awaitSweep() {
 	db.t.Helper()
-	db.exec(`INSERT INTO synchint.claims VALUES (gen_random_uuid(), now(), '{}')`)
+	db.exec(`INSERT INTO synchint.claims VALUES (gen_random_uuid(), now(), '{}', '{}')`)
 	db.awaitCount(0, "synchint.claims WHERE stale_at <= now()")
 }

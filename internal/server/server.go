@@ -101,7 +101,9 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return service.Run(ctx) })
-	group.Go(func() error { return serveHTTP(ctx, listener, mount("/metrics", exporters.Metrics, handler), options.Logger) })
+	group.Go(func() error {
+		return serveHTTP(ctx, listener, mount("/metrics", exporters.Metrics, handler), options.Logger)
+	})
 	group.Go(func() error { watchKeyset(ctx, file, keyset, service.Devices(), options.Logger); return nil })
 	if broker.AuthConn != nil {
 		group.Go(func() error { return broker.Gate.Serve(ctx, broker.AuthConn) })
