@@ -1,13 +1,14 @@
-GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_VERSION = 2.12.2
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
 VERSION ?= $(shell git describe --tags --always --dirty)
 # One test or package: make test RUN=TestName PKG=./devices
 RUN ?= .
 PKG ?= ./...
 
-.PHONY: help demo notes notes-client build test test-js test-browser test-node lint chaos bench fuzz release
+.PHONY: help demo notes notes-client build test test-js test-browser test-node test-bench test-adoption lint chaos bench fuzz release
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Watch changes become invalidations and pushes
 	@go run ./cmd/synchint demo
@@ -34,8 +35,14 @@ test-browser: notes-client test-node ## Test the console and the notes example i
 test-node: examples/node_modules ## Test the Node example on real PostgreSQL
 	go test -tags node -count 1 ./examples/node
 
+test-bench: ## Build the benchmarks and test their parts
+	cd bench && go test ./...
+
+test-adoption: ## Follow the integration guide outside the checkout, from a module zip and a git URL
+	go test -tags adoption -count 1 ./internal/adoption
+
 lint: clients/js/node_modules examples/node_modules ## Lint all Go and TypeScript
-	$(GOLANGCI_LINT) run --build-tags browser,node ./... ./invalidation/testdata/edge/...
+	$(GOLANGCI_LINT) run --build-tags adoption,browser,node ./... ./invalidation/testdata/edge/...
 	cd bench && $(GOLANGCI_LINT) run ./...
 	cd clients/js && npm run lint
 	cd examples && npm run lint
@@ -43,7 +50,7 @@ lint: clients/js/node_modules examples/node_modules ## Lint all Go and TypeScrip
 chaos: ## Run the fault harness; ARGS='-seeds 200' for a long run
 	go run ./internal/chaos $(or $(ARGS),-short)
 
-bench: ## Run the benchmarks beside their peers; ARGS=fanout for one
+bench: clients/js/node_modules ## Run the benchmarks beside their peers; ARGS=fanout for one
 	cd bench && go run . $(ARGS)
 
 fuzz: ## Fuzz each parser for ten seconds

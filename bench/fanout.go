@@ -38,6 +38,13 @@ func (f fanOut) write(db *database, commit func(ctx context.Context, topic strin
 	}))
 }
 
+func (b *bench) notifyAll(db *database, f fanOut) {
+	f.write(db, func(ctx context.Context, topic string, users []int) error {
+		_, err := db.notify(ctx, b.change(mainTenant, topic, recipients(users)...))
+		return err
+	})
+}
+
 // race times a sender from the start of offer to the last push's arrival, and records its costs
 // up to the end of settle, which waits for its records. It returns the rate.
 func (b *bench) race(subject string, f fanOut, sender *proc.Process, offer, settle func()) float64 {
@@ -54,12 +61,7 @@ func (b *bench) race(subject string, f fanOut, sender *proc.Process, offer, sett
 func (b *bench) raceOurs(subject string, f fanOut, db *database, authority string) float64 {
 	s := b.serve(db, settings{slots: []string{f.slot}, pace: atOnce, authority: authority})
 	began := time.Now()
-	rate := b.race(subject, f, s.Process, func() {
-		f.write(db, func(ctx context.Context, topic string, users []int) error {
-			_, err := db.notify(ctx, b.change(mainTenant, topic, recipients(users)...))
-			return err
-		})
-	}, db.settle)
+	rate := b.race(subject, f, s.Process, func() { b.notifyAll(db, f) }, db.settle)
 	accepted := query[int](db, "SELECT count(*) FROM synchint.attempts WHERE state = 'accepted' AND closed_at >= $1", began)
 	require(accepted == len(f.woken), "%d of %d pushes are recorded as accepted", accepted, len(f.woken))
 	return rate

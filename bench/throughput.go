@@ -19,7 +19,7 @@ func fanOutBesidePeers(b *bench) {
 	b.Note("PostgreSQL has %s.", postgresSettings)
 	b.Note("synchint runs every stage and NATS in one process, with sealed tokens, a SQL authority and `%s`; all else is default.", atOnce)
 	b.Note(riverSettings)
-	b.Note("The bare loop keeps %d pushes in flight and stores nothing. The peers' memory includes this program's code, much of which they do not need.", peerInFlight)
+	b.Note("The bare loop keeps %d pushes in flight and stores nothing. The peers collect garbage as rarely as serve does. Their memory includes this program's code, much of which they do not need.", peerInFlight)
 	f := b.standardFanOut()
 	b.repeat(func() {
 		b.racePlain(ours, f)
@@ -38,9 +38,12 @@ func singleDevice(b *bench) {
 	b.Note("10,000 transactions from %d writers. %s", writers, asFanOut)
 	f := b.fanOut(apns, 10_000)
 	f.perTransaction = 1
+	b.Note("With one push to a transaction, no sender can pass the rate at which the writers commit when they have the machine to themselves.")
 	b.repeat(func() {
 		b.racePlain(ours, f)
 		b.raceRiver(riverPlain, f)
+		db := b.enrolled(f.enrolled, apns)
+		b.Add("the writers alone, nothing sent", commitRate, perSecond(len(f.woken), timed(func() { b.notifyAll(db, f) })))
 	})
 	b.AtLeast("Rate over River's", b.Median(ours, pushRate)/b.Median(riverPlain, pushRate), 2)
 }

@@ -26,8 +26,9 @@ const (
 	// The poll slows from busyPoll to idlePoll over the first seconds without work.
 	busyPoll = 2 * time.Millisecond
 	idlePoll = 70 * time.Millisecond
-	// Past about 8,000 recipients a second, a round rests in proportion to its size, up to maxRest.
-	restPerRecipient = 125 * time.Microsecond
+	// A round rests in proportion to its size, up to maxRest. That delays nothing below about 10,000
+	// recipients a second, and above it keeps the fixed cost of rounds from the product's writes.
+	restPerRecipient = 70 * time.Microsecond
 	maxRest          = 8 * time.Millisecond
 	// maxInFlight caps the recipients queued for coalesce, and so how long a newcomer waits there.
 	maxInFlight = 8 * pipeline.MaxItems
