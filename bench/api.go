@@ -63,10 +63,10 @@ func enrollmentRates(b *bench) {
 		db := b.enrolled(0, apns)
 		registry, s := b.registry(db, apns), b.serve(db, settings{slots: []string{apns}})
 		b.timeCalls("Enroll in Go", callers, count, func(ctx context.Context, i int) error {
-			return registry.Enroll(ctx, enrollment(mainTenant, i, apns, tokens[i]))
+			return registry.Enroll(ctx, b.enrollment(mainTenant, i, apns, tokens[i]))
 		})
 		b.timeRoute("PUT device", s, count, http.MethodPut, func(i int) (string, object) {
-			return devicePath(count + i), object{"slot": apns, "token": tokens[count+i], "platform": platforms[apns]}
+			return devicePath(count + i), object{"slot": apns, "token": tokens[count+i], "platform": b.provider.access[apns].Platform}
 		})
 		b.Add("Import in Go", "devices/s", perSecond(imported, timed(func() { b.enroll(db, mainTenant, users(2*count, imported), apns) })))
 		stored := query[int](db, "SELECT count(*) FROM synchint.devices")

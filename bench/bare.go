@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,7 @@ import (
 	"google.golang.org/api/option"
 
 	"github.com/synchint/synchint/bench/load"
+	"github.com/synchint/synchint/internal/config"
 )
 
 const (
@@ -45,7 +47,7 @@ func (b *bench) raceBare(subject string, f fanOut) (rate float64) {
 	b.scope(func() {
 		loop, issued := b.startChild(), b.provider.tokens(f.slot, f.enrolled)
 		tokens := mapped(f.woken, func(user int) string { return issued[user] })
-		check(loop.Call("BareLoop.Load", BareSetup{f.slot, b.provider.access, tokens}, &None{}))
+		check(loop.Call("BareLoop.Load", BareSetup{f.slot, b.provider.access[f.slot], tokens}, &None{}))
 		rate = b.race(subject, f, loop.Process, func() { check(loop.Call("BareLoop.Run", None{}, &None{})) }, func() {})
 	})
 	return rate
@@ -87,16 +89,18 @@ func (l *BareLoop) Run(None, *None) error {
 	})
 }
 
+func read(file config.Path) []byte { return must(os.ReadFile(string(file))) }
+
 // client is on the transport that apns2 itself uses, which dials only as many connections as it needs.
-func (a Access) client(slot string) *http.Client {
+func (a Access) client() *http.Client {
 	roots := x509.NewCertPool()
-	require(roots.AppendCertsFromPEM(a.CA[slot]), "the fake's certificate cannot be read")
-	return &http.Client{Transport: &http2.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	require(roots.AppendCertsFromPEM(read(a.CAFile)), "the fake's certificate cannot be read")
+	return &http.Client{Transport: &http2.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}} //nolint:staticcheck // deprecated, and still what apns2 uses
 }
 
 func bareAPNs(a Access) sendFunc {
-	client := apns2.NewTokenClient(&token.Token{AuthKey: must(token.AuthKeyFromBytes(a.APNsKey)), KeyID: a.KeyID, TeamID: a.TeamID})
-	client.Host, client.HTTPClient = a.URL[apns], a.client(apns)
+	client := apns2.NewTokenClient(&token.Token{AuthKey: must(token.AuthKeyFromBytes(read(a.KeyFile))), KeyID: a.KeyID, TeamID: a.TeamID})
+	client.Host, client.HTTPClient = a.Endpoint, a.client()
 	payload := []byte(`{"aps":{"content-available":1},` + hintJSON[1:])
 	return func(ctx context.Context, tokens []string) error {
 		response, err := client.PushWithContext(ctx, &apns2.Notification{
@@ -112,9 +116,9 @@ func bareAPNs(a Access) sendFunc {
 
 func bareFCM(a Access) sendFunc {
 	// The project, the client and the credentials are all given, so the SDK looks for no defaults.
-	ctx := context.WithValue(context.Background(), oauth2.HTTPClient, a.client(fcm))
-	authorized := must(google.JWTConfigFromJSON(a.ServiceAccount, "https://www.googleapis.com/auth/firebase.messaging")).Client(ctx)
-	app := must(firebase.NewApp(ctx, &firebase.Config{ProjectID: a.ProjectID}, option.WithEndpoint(a.URL[fcm]+"/v1"), option.WithHTTPClient(authorized)))
+	ctx := context.WithValue(context.Background(), oauth2.HTTPClient, a.client())
+	authorized := must(google.JWTConfigFromJSON(read(a.CredentialsFile), "https://www.googleapis.com/auth/firebase.messaging")).Client(ctx)
+	app := must(firebase.NewApp(ctx, &firebase.Config{ProjectID: a.ProjectID}, option.WithEndpoint(a.Endpoint+"/v1"), option.WithHTTPClient(authorized)))
 	client := must(app.Messaging(ctx))
 	return func(ctx context.Context, tokens []string) error {
 		_, err := client.Send(ctx, &messaging.Message{
@@ -130,8 +134,8 @@ func bareFCM(a Access) sendFunc {
 }
 
 func bareExpo(a Access) sendFunc {
-	client := oauth2.NewClient(context.WithValue(context.Background(), oauth2.HTTPClient, a.client(expo)),
-		oauth2.StaticTokenSource(&oauth2.Token{AccessToken: a.ExpoToken}))
+	client := oauth2.NewClient(context.WithValue(context.Background(), oauth2.HTTPClient, a.client()),
+		oauth2.StaticTokenSource(&oauth2.Token{AccessToken: a.AccessToken}))
 	return func(_ context.Context, tokens []string) error {
 		body, err := json.Marshal(mapped(tokens, func(token string) object {
 			return object{"to": token, "data": hint, "contentAvailable": true, "priority": "normal", "ttl": ttl.Seconds(), "collapseId": collapseID}
@@ -139,15 +143,15 @@ func bareExpo(a Access) sendFunc {
 		if err != nil {
 			return err
 		}
-		_, err = success(client.Post(a.URL[expo]+"/--/api/v2/push/send", "application/json", bytes.NewReader(body))) //nolint:bodyclose // success closes it
+		_, err = success(client.Post(a.Endpoint+"/--/api/v2/push/send", "application/json", bytes.NewReader(body))) //nolint:bodyclose // success closes it
 		return err
 	}
 }
 
 func bareWebPush(a Access) sendFunc {
-	key, encode := must(jwt.ParseECPrivateKeyFromPEM(a.VAPIDKey)), base64.RawURLEncoding.EncodeToString
+	key, encode := must(jwt.ParseECPrivateKeyFromPEM(read(a.VAPIDKeyFile))), base64.RawURLEncoding.EncodeToString
 	options := webpush.Options{
-		HTTPClient: a.client(webPush), RecordSize: 256, TTL: int(ttl.Seconds()), Topic: collapseID,
+		HTTPClient: a.client(), RecordSize: 256, TTL: int(ttl.Seconds()), Topic: collapseID,
 		Subscriber:      strings.TrimPrefix(a.Subject, "mailto:"),
 		VAPIDPrivateKey: encode(must(key.Bytes())), VAPIDPublicKey: encode(must(key.PublicKey.Bytes())),
 	}

@@ -4,44 +4,38 @@ import (
 	"sync"
 	"time"
 
+	"github.com/synchint/synchint/internal/config"
+	"github.com/synchint/synchint/internal/sandbox"
+	"github.com/synchint/synchint/providers"
 	"github.com/synchint/synchint/providers/fake"
 )
 
 // Fakes is a child that runs the four fake providers, and notes whose push arrives when.
 type Fakes struct {
-	servers map[string]*fake.Server
+	servers sandbox.Fakes
 
 	mu       sync.Mutex
 	users    map[string]int // by token
 	arrivals arrivals
 }
 
-// Access is what a sender needs to reach the fakes. URL and CA are by slot.
+// Access is what a sender needs to reach one fake.
 type Access struct {
-	URL                               map[string]string
-	CA                                map[string][]byte
-	Topic, KeyID, TeamID              string
-	ProjectID, ExpoToken, Subject     string
-	APNsKey, ServiceAccount, VAPIDKey []byte
+	config.Slot
+	// Keys is Slot as YAML.
+	Keys     string
+	Platform providers.Platform
 }
 
-// Start starts the fakes.
-func (f *Fakes) Start(_ None, access *Access) error {
-	return attempt(func() {
-		lean := fake.Options{Lean: true}
-		apple, google, ex, web := must(fake.NewAPNs(lean)), must(fake.NewFCM(lean)), must(fake.NewExpo(lean)), must(fake.NewWebPush(lean))
-		f.users, f.servers = map[string]int{}, map[string]*fake.Server{apns: apple.Server, fcm: google.Server, expo: ex.Server, webPush: web.Server}
-		*access = Access{
-			URL: map[string]string{}, CA: map[string][]byte{},
-			Topic: apple.Topic, KeyID: apple.KeyID, TeamID: apple.TeamID, APNsKey: apple.KeyPEM,
-			ProjectID: google.ProjectID, ServiceAccount: google.ServiceAccountJSON,
-			ExpoToken: ex.AccessToken, Subject: web.Subject, VAPIDKey: web.VAPIDKeyPEM,
-		}
-		for slot, server := range f.servers {
-			access.URL[slot], access.CA[slot] = server.URL, server.CAPEM
-			server.OnSubmission(f.note)
-		}
-	})
+// Start starts the fakes, with their credentials in a folder.
+func (f *Fakes) Start(folder string, bySlot *map[string]Access) (err error) {
+	f.users = map[string]int{}
+	f.servers, err = sandbox.StartFakes(folder, fake.Options{Lean: true})
+	for slot, server := range f.servers {
+		(*bySlot)[slot] = Access{server.Slot, server.Keys(), server.Platform}
+		server.OnSubmission(f.note)
+	}
+	return err
 }
 
 // note takes a token that was never issued for user -1's, whom nobody expects.

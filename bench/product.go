@@ -78,7 +78,7 @@ func (b *bench) enroll(db *database, tenant string, users []int, slots ...string
 	check(load.Closed(b.ctx, 3, (len(users)+devices.MaxImport-1)/devices.MaxImport, func(ctx context.Context, i int) error {
 		part := users[i*devices.MaxImport : min((i+1)*devices.MaxImport, len(users))]
 		_, err := registry.Import(ctx, mapped(part, func(user int) devices.Imported {
-			return devices.Imported{Enrollment: enrollment(tenant, user, slots[user%len(slots)], tokens[user%len(slots)][user])}
+			return devices.Imported{Enrollment: b.enrollment(tenant, user, slots[user%len(slots)], tokens[user%len(slots)][user])}
 		}))
 		return err
 	}))
@@ -89,10 +89,10 @@ func (b *bench) registry(db *database, slots ...string) *devices.Registry {
 	return devices.NewRegistry(db.Pool, must(file.ReadKeyset()), must(file.BuildSlots()))
 }
 
-func enrollment(tenant string, user int, slot, token string) devices.Enrollment {
+func (b *bench) enrollment(tenant string, user int, slot, token string) devices.Enrollment {
 	return devices.Enrollment{
 		Name: devices.Name{Tenant: tenant, Recipient: recipient(user), Device: deviceName},
-		Slot: slot, Token: providers.NewToken(token), Platform: platforms[slot],
+		Slot: slot, Token: providers.NewToken(token), Platform: b.provider.access[slot].Platform,
 	}
 }
 

@@ -1,53 +1,29 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/synchint/synchint/bench/load"
-	"github.com/synchint/synchint/providers"
 )
 
-// Each is a provider, and the name of its slot.
+// Each provider's slot.
 const (
-	apns    = "apns"
-	fcm     = "fcm"
+	apns    = "ios"
+	fcm     = "android"
 	expo    = "expo"
-	webPush = "webpush"
+	webPush = "web"
 )
 
-var platforms = map[string]providers.Platform{apns: providers.IOS, fcm: providers.Android, expo: providers.Android, webPush: providers.Web}
-
-// provider is the parent's end of Fakes.
+// provider is the parent's end of Fakes. Its maps are by slot.
 type provider struct {
 	child
-	access Access
-	// slotKeys is the YAML that points each slot at its fake.
-	slotKeys map[string]string
-	issued   map[string][]string
+	access map[string]Access
+	issued map[string][]string
 }
 
 func (b *bench) startProvider() {
-	p := provider{child: b.startChild(), issued: map[string][]string{}}
-	check(p.Call("Fakes.Start", None{}, &p.access))
-	file := func(content []byte) string {
-		name := b.newName("credential")
-		check(os.WriteFile(b.path(name), content, 0o600))
-		return name
-	}
-	a := p.access
-	p.slotKeys = map[string]string{
-		apns: fmt.Sprintf("endpoint: %q, topic: %s, environment: production, key_file: %s, key_id: %s, team_id: %s",
-			a.URL[apns], a.Topic, file(a.APNsKey), a.KeyID, a.TeamID),
-		fcm:     fmt.Sprintf("endpoint: %q, credentials_file: %s", a.URL[fcm], file(a.ServiceAccount)),
-		expo:    fmt.Sprintf("endpoint: %q, access_token: %s", a.URL[expo], a.ExpoToken),
-		webPush: fmt.Sprintf("allowed_hosts: [127.0.0.1], subject: %q, vapid_key_file: %s", a.Subject, file(a.VAPIDKey)),
-	}
-	for slot := range p.slotKeys {
-		p.slotKeys[slot] += ", ca_file: " + file(a.CA[slot])
-	}
-	b.provider = p
+	b.provider = provider{child: b.startChild(), issued: map[string][]string{}}
+	check(b.provider.Call("Fakes.Start", b.dir, &b.provider.access))
 }
 
 // tokens returns the tokens of the first so many users.

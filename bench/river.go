@@ -68,7 +68,7 @@ func (b *bench) raceRiver(subject string, f fanOut) {
 	b.scope(func() {
 		db, jobs := b.riverDatabase(f.enrolled)
 		worker := b.startChild()
-		check(worker.Call("River.Start", RiverSetup{db.url, b.provider.access, subject == riverChecked}, &None{}))
+		check(worker.Call("River.Start", RiverSetup{db.url, b.provider.access[apns], subject == riverChecked}, &None{}))
 		b.race(subject, f, worker.Process, func() {
 			f.write(db, func(ctx context.Context, topic string, users []int) error {
 				_, err := db.commit(ctx, func(tx pgx.Tx) error {

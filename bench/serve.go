@@ -25,7 +25,7 @@ const (
 	atOnce = "window: 0s"
 )
 
-// settings are all that a workload changes from the defaults, as YAML. A slot is named for its provider.
+// settings are all that a workload changes from the defaults, as YAML.
 type settings struct {
 	slots                      []string
 	pace, authority, retention string
@@ -54,7 +54,7 @@ func (b *bench) configure(db *database, with settings) *server {
 		broker = fmt.Sprintf("nats: {url: %q, user: bench, password: %s}", with.join.natsURL, secret)
 	}
 	slots := mapped(with.slots, func(slot string) string {
-		return fmt.Sprintf("%s: {provider: %[1]s, %s, pace: {%s}}", slot, b.provider.slotKeys[slot], with.pace)
+		return fmt.Sprintf("%s: {%s, pace: {%s}}", slot, b.provider.access[slot].Keys, with.pace)
 	})
 	check(os.WriteFile(s.configFile, fmt.Appendf(nil, `
 database_url: %q

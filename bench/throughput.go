@@ -98,9 +98,10 @@ func eachProvider(b *bench) {
 		slot, library string
 		pushes        int
 	}{{apns, "apns2", 30_000}, {fcm, "firebase", 20_000}, {expo, "net/http", 2400}, {webPush, "webpush-go", 6000}} {
-		f, subject := b.fanOut(provider.slot, provider.pushes), provider.slot+": "+ours
+		f, name := b.fanOut(provider.slot, provider.pushes), b.provider.access[provider.slot].Provider
+		subject := name + ": " + ours
 		b.repeat(func() {
-			b.Add(subject, "rate over the bare loop's", b.racePlain(subject, f)/b.raceBare(provider.slot+": bare "+provider.library, f))
+			b.Add(subject, "rate over the bare loop's", b.racePlain(subject, f)/b.raceBare(name+": bare "+provider.library, f))
 		})
 	}
 }

@@ -34,7 +34,7 @@ func misbehave(ctx context.Context, i *injection) error {
 	return i.trouble(ctx, func(slot string) fake.Reply {
 		turn := int(turns[slot].Add(1))
 		reply := misbehaviours[turn/4%len(misbehaviours)]
-		if turn%4 != 0 || reply == badDeviceToken && slot != "apns" {
+		if turn%4 != 0 || reply == badDeviceToken && slot != "ios" {
 			return fake.Accept
 		}
 		return reply

@@ -8,80 +8,70 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/synchint/synchint/internal/sandbox"
 	"github.com/synchint/synchint/providers/fake"
 )
 
-// slotNames are named for their providers.
-var slotNames = []string{"apns", "fcm", "expo", "webpush"}
+var slotNames = []string{"ios", "android", "expo", "web"}
 
 // providerSet is a lane's fakes, and the slots that lead to them.
 type providerSet struct {
-	servers map[string]*fake.Server
-	expo    *fake.Expo
-	slots   string
+	fakes sandbox.Fakes
+	slots string
 	// trouble, if set, chooses the replies for live tokens.
 	trouble atomic.Pointer[func(slot string) fake.Reply]
 }
 
 // The pace is quick, and still holds batches back for each of its reasons.
-const slotsConfig = `  apns: {provider: apns, environment: production, endpoint: %[2]q, ca_file: apns.ca, key_file: apns.key, topic: %[3]q, key_id: %[4]q, team_id: %[5]q, %[1]s}
-  fcm: {provider: fcm, endpoint: %[6]q, ca_file: fcm.ca, credentials_file: fcm.key, %[1]s}
-  expo: {provider: expo, endpoint: %[7]q, ca_file: expo.ca, access_token: %[8]q, receipt_delay: 1s, %[1]s}
-  webpush: {provider: webpush, allowed_hosts: [%[9]q], ca_file: webpush.ca, vapid_key_file: webpush.key, subject: %[10]q, %[1]s}
-`
 const paceConfig = "pace: {window: 200ms, min_gap: 300ms, burst: 3, refill: 500ms}"
 
-func (l *lane) startProviders(ctx context.Context) error {
+func (l *lane) startProviders(ctx context.Context) (err error) {
+	p := &l.providers
 	// The latency keeps sends in flight for a fault to hit.
-	options := fake.Options{Latency: 40 * time.Millisecond}
-	apns, apnsErr := fake.NewAPNs(options)
-	fcm, fcmErr := fake.NewFCM(options)
-	expo, expoErr := fake.NewExpo(options)
-	web, err := fake.NewWebPush(options)
-	if err := errors.Join(apnsErr, fcmErr, expoErr, err); err != nil {
+	if p.fakes, err = sandbox.StartFakes(l.dir, fake.Options{Latency: 40 * time.Millisecond}); err != nil {
 		return err
 	}
-	p := &l.providers
-	p.expo, p.servers = expo, map[string]*fake.Server{"apns": apns.Server, "fcm": fcm.Server, "expo": expo.Server, "webpush": web.Server}
-	p.slots = fmt.Sprintf(slotsConfig, paceConfig, apns.URL, apns.Topic, apns.KeyID, apns.TeamID, fcm.URL, expo.URL, expo.AccessToken, web.Host, web.Subject)
+	context.AfterFunc(ctx, p.fakes.Close)
+	for slot, each := range p.fakes {
+		if each.Expo != nil {
+			each.Slot.ReceiptDelay = time.Second
+		}
+		p.slots += fmt.Sprintf("  %s: {%s, %s}\n", slot, each.Keys(), paceConfig)
+		each.SetDefault(func(s fake.Submission) fake.Reply { return l.current.Load().reply(slot, s) })
+		each.OnSubmission(func(s fake.Submission) { l.current.Load().receive(s) })
+	}
+	return l.hideCredentials()
+}
 
+func (l *lane) hideCredentials() error {
+	fakes := l.providers.fakes
+	apnsKey, apnsErr := os.ReadFile(string(fakes["ios"].Slot.KeyFile))
+	vapidKey, vapidErr := os.ReadFile(string(fakes["web"].Slot.VAPIDKeyFile))
+	serviceAccount, err := os.ReadFile(string(fakes["android"].Slot.CredentialsFile))
 	var account struct {
 		PrivateKey string `json:"private_key"`
 	}
-	err = json.Unmarshal(fcm.ServiceAccountJSON, &account)
-	l.secrets.add(string(apns.KeyPEM), account.PrivateKey, expo.AccessToken, string(web.VAPIDKeyPEM))
-	files := map[string][]byte{"apns.key": apns.KeyPEM, "fcm.key": fcm.ServiceAccountJSON, "webpush.key": web.VAPIDKeyPEM}
-	for slot, server := range p.servers {
-		context.AfterFunc(ctx, server.Close)
-		files[slot+".ca"] = server.CAPEM
-		server.SetDefault(func(s fake.Submission) fake.Reply { return l.current.Load().reply(slot, s) })
-		server.OnSubmission(func(s fake.Submission) { l.current.Load().receive(s) })
-	}
-	for name, content := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(l.dir, name), content, 0o600))
-	}
+	err = errors.Join(apnsErr, vapidErr, err, json.Unmarshal(serviceAccount, &account))
+	l.secrets.add(string(apnsKey), string(vapidKey), account.PrivateKey, fakes["expo"].Slot.AccessToken)
 	return err
 }
 
 func (p *providerSet) newToken(slot string) (string, *enrollmentBody) {
-	token := p.servers[slot].NewToken()
-	switch slot {
-	case "webpush":
-		return token, &enrollmentBody{Slot: slot, Platform: "web", Subscription: json.RawMessage(token)}
-	case "apns":
-		return token, &enrollmentBody{Slot: slot, Platform: "ios", Token: token}
-	default:
-		return token, &enrollmentBody{Slot: slot, Platform: "android", Token: token}
+	token, body := p.fakes[slot].NewToken(), &enrollmentBody{Slot: slot, Platform: string(p.fakes[slot].Platform)}
+	if slot == "web" {
+		body.Subscription = json.RawMessage(token)
+	} else {
+		body.Token = token
 	}
+	return token, body
 }
 
 func (p *providerSet) violations() (lines []string) {
-	for _, server := range p.servers {
+	for _, server := range p.fakes {
 		lines = append(lines, server.Violations()...)
 	}
 	return lines

@@ -75,7 +75,7 @@ func (w *workload) enroll(ctx context.Context, d *device) error {
 	w.update(func() {
 		// Expo's verdict on the old token then comes a second after its push, when there may be a new one.
 		if next.deadInReceipts = d.slot == "expo" && w.fates[d] == reEnrolls && len(d.enrollments) == 0; next.deadInReceipts {
-			w.providers.expo.SetReceipt(token, "DeviceNotRegistered")
+			w.providers.fakes[d.slot].Expo.SetReceipt(token, "DeviceNotRegistered")
 		}
 		d.enrollments, w.byToken[token] = append(d.enrollments, next), d
 	})

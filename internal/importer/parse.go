@@ -61,7 +61,7 @@ func (p *parser) read() error {
 	case strings.Contains(first, "\x00"):
 		return errors.New("line 1 is not UTF-8 text; unpack an archive, save a workbook as CSV, or name the --encoding, such as utf-16le")
 	case first == "{" || first == "[" || strings.HasPrefix(first, "[{"):
-		return errors.New("the file is JSON but not JSON Lines, which has one object a line; convert it with jq -c '.[]' for an array, or jq -c .")
+		return errors.New("the file is JSON but not JSON Lines, which has one object a line; convert it with jq -c '.[]' for an array, or jq -c '.' otherwise")
 	case first[0] == '{' && p.Columns == nil:
 		p.layout.Format = "jsonl"
 		return p.readJSONLines()

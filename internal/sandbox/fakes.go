@@ -2,8 +2,11 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
+	"strings"
 
 	"github.com/synchint/synchint/internal/config"
 	"github.com/synchint/synchint/providers"
@@ -15,6 +18,19 @@ type Fake struct {
 	*fake.Server
 	Slot     config.Slot
 	Platform providers.Platform
+	// Expo is set for that provider alone, whose receipts can be scripted.
+	Expo *fake.Expo
+}
+
+// Keys returns the keys that the slot sets, to go between a configuration file's braces.
+func (f Fake) Keys() string {
+	var keys []string
+	for field, value := range reflect.ValueOf(f.Slot).Fields() {
+		if !value.IsZero() {
+			keys = append(keys, fmt.Sprintf("%s: %q", field.Tag.Get("yaml"), value)) // text, a duration or a list of one
+		}
+	}
+	return strings.Join(keys, ", ")
 }
 
 // Fakes holds a fake of each provider, under the slot names ios, android, expo and web.
@@ -36,13 +52,13 @@ func StartFakes(folder string, options fake.Options) (Fakes, error) {
 	}
 	fakes := Fakes{
 		"ios": {apns.Server, config.Slot{Provider: "apns", Endpoint: apns.URL, CAFile: save("apns-ca.pem", apns.CAPEM), Topic: apns.Topic,
-			Environment: "production", KeyFile: save("apns.p8", apns.KeyPEM), KeyID: apns.KeyID, TeamID: apns.TeamID}, providers.IOS},
+			Environment: "production", KeyFile: save("apns.p8", apns.KeyPEM), KeyID: apns.KeyID, TeamID: apns.TeamID}, providers.IOS, nil},
 		"android": {fcm.Server, config.Slot{Provider: "fcm", Endpoint: fcm.URL, CAFile: save("fcm-ca.pem", fcm.CAPEM),
-			CredentialsFile: save("fcm.json", fcm.ServiceAccountJSON)}, providers.Android},
+			CredentialsFile: save("fcm.json", fcm.ServiceAccountJSON), ProjectID: fcm.ProjectID}, providers.Android, nil},
 		"expo": {expo.Server, config.Slot{Provider: "expo", Endpoint: expo.URL, CAFile: save("expo-ca.pem", expo.CAPEM),
-			AccessToken: expo.AccessToken}, providers.Android},
+			AccessToken: expo.AccessToken}, providers.Android, expo},
 		"web": {web.Server, config.Slot{Provider: "webpush", CAFile: save("web-ca.pem", web.CAPEM),
-			VAPIDKeyFile: save("vapid.pem", web.VAPIDKeyPEM), Subject: web.Subject, AllowedHosts: []string{web.Host}}, providers.Web},
+			VAPIDKeyFile: save("vapid.pem", web.VAPIDKeyPEM), Subject: web.Subject, AllowedHosts: []string{web.Host}}, providers.Web, nil},
 	}
 	return fakes, err
 }
