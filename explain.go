@@ -31,8 +31,8 @@ type (
 )
 
 // Explain answers "why did this device not sync?" for each device of a recipient, from the view
-// synchint.device_status. A change shows only once it has been coalesced; Status shows those that
-// have not. It reads only that recipient's rows.
+// synchint.device_status. A change shows only once it has been coalesced, and each answer says so
+// while changes are late for that.
 func Explain(ctx context.Context, pool *pgxpool.Pool, tenant, recipient string) (Explanation, error) {
 	return store.New(pool).Explain(ctx, tenant, recipient)
 }

@@ -298,3 +298,12 @@ func TestStatusShowsWorkAtTheFirstStageThatIsNotRunning(t *testing.T) {
 		})
 	}
 }
+
+func TestExplainSaysWhenChangesAreNotCoalesced(t *testing.T) {
+	t.Parallel()
+	for _, running := range []string{"sweeper", "relay"} { // which leave a change in the outbox, and in a parcel
+		rig, _ := newExplainRig(t, pgtest.Pool(t), "app", running)
+		rig.wake("ann", "quick", "accept")
+		require.NotContains(t, rig.await("ann", "idle", "the relay or coalesce stage is behind").Answer, "No recent change")
+	}
+}

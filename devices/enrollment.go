@@ -38,24 +38,24 @@ func (r *Registry) check(e Enrollment) (providers.Platform, error) {
 	if !known {
 		return "", store.Invalid("slot is not a configured slot; use one of %q", slices.Sorted(maps.Keys(r.slots)))
 	}
+	platforms := slot.Provider.Info().Platforms
+	if len(platforms) == 0 {
+		platforms = []providers.Platform{providers.IOS, providers.Android, providers.Web}
+	}
+	if e.Platform == "" && len(platforms) == 1 {
+		e.Platform = platforms[0]
+	}
+	// A wrong platform is named first, since it also makes the token look wrong.
+	if !slices.Contains(platforms, e.Platform) {
+		return "", store.Invalid("platform must be one of %q for slot %s", platforms, e.Slot)
+	}
 	if size := len(e.Token.Reveal()); size == 0 || size > MaxTokenBytes {
 		return "", store.Invalid("token must be 1 to %d bytes, got %d", MaxTokenBytes, size)
 	}
 	if err := slot.Provider.CheckToken(e.Token.Reveal()); err != nil {
 		return "", store.Invalid("token does not fit slot %s: %w", e.Slot, err)
 	}
-	platforms := slot.Provider.Info().Platforms
-	if len(platforms) == 0 {
-		platforms = []providers.Platform{providers.IOS, providers.Android, providers.Web}
-	}
-	switch {
-	case slices.Contains(platforms, e.Platform):
-		return e.Platform, nil
-	case e.Platform == "" && len(platforms) == 1:
-		return platforms[0], nil
-	default:
-		return "", store.Invalid("platform must be one of %q for slot %s", platforms, e.Slot)
-	}
+	return e.Platform, nil
 }
 
 func (r *Registry) rowFor(e Enrollment) (store.Enrollment, error) {

@@ -136,8 +136,11 @@ func (k *Keyset) Promote(id string) (*Keyset, error) {
 // Remove returns a copy without this key. Registry.CheckKeyset tells whether it is still needed.
 func (k *Keyset) Remove(id string) (*Keyset, error) {
 	file := k.ring.Load().file
-	if !slices.Contains(k.IDs(), id) || id == file.Primary {
-		return nil, fmt.Errorf("key %q is the primary or is not in the keyset", id)
+	if !slices.Contains(k.IDs(), id) {
+		return nil, fmt.Errorf("key %q is not in the keyset, which has %q", id, k.IDs())
+	}
+	if id == file.Primary {
+		return nil, fmt.Errorf("key %q is the primary; add and promote another first", id)
 	}
 	file.Keys = slices.DeleteFunc(slices.Clone(file.Keys), func(stored storedKey) bool { return stored.ID == id })
 	return newKeyset(file)

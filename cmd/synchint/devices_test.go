@@ -37,7 +37,7 @@ func TestImportStoresGoodRowsAndReportsTheRest(t *testing.T) {
 	require.Equal(t, dry, wet)
 	require.Equal(t, "ann 2024-02-01 09:00:00", stored())
 	refused := string(must(os.ReadFile(report)))
-	require.Regexp(t, `^line,cause\n(\d+,"?token does not fit.*\n){12}15,"the row has no slot.*\n$`, refused)
+	require.Regexp(t, `^line,cause\n(\d+,"?token does not fit.*\n){12}15,"platform must be ios.*\n$`, refused)
 	require.NotContains(t, refused, token)
 
 	var again importer.Report

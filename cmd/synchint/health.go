@@ -6,14 +6,23 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/synchint/synchint/internal/server"
 )
 
 // healthCmd exists for container images, which have no curl.
 type healthCmd struct {
-	URL string `default:"http://127.0.0.1:8080/readyz" help:"The address to ask."`
+	URL string `help:"The address to ask. Default: /readyz at the configuration's http.listen."`
 }
 
 func (c healthCmd) Run(ctx context.Context, env *environment) error {
+	if c.URL == "" {
+		file, err := env.load()
+		if err != nil {
+			return fmt.Errorf("%w; or pass --url", err)
+		}
+		c.URL = "http://" + server.ListenAddress(file) + "/readyz"
+	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL, nil)

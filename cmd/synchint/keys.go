@@ -79,7 +79,12 @@ type keysPromoteCmd struct {
 }
 
 func (c keysPromoteCmd) Run(env *environment) error {
-	keyset, err := env.editKeyset(func(k *devices.Keyset) (*devices.Keyset, error) { return k.Promote(cmp.Or(c.ID, newest(k))) })
+	keyset, err := env.editKeyset(func(k *devices.Keyset) (*devices.Keyset, error) {
+		if c.ID == "" && len(k.IDs()) == 1 {
+			return nil, errors.New("the keyset has only its primary key; run `synchint keys add` first")
+		}
+		return k.Promote(cmp.Or(c.ID, newest(k)))
+	})
 	if err != nil {
 		return err
 	}

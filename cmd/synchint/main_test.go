@@ -84,6 +84,7 @@ func TestServeAndDoctorRefuseTheSameMistakes(t *testing.T) {
 		`api_keys\[0\]: key must be .*openssl rand`:           http(`[{key: ""}]`),
 		`api_keys\[0\].tenants is empty; name`:                http("[{key: " + password + ", tenants: []}]"),
 		`api_keys\[1\] has the same key`:                      http("[{key: " + password + "}, {key: " + password + "}]"),
+		`api_keys\[0\].key must have at least 16 characters`:  {"http": `{listen: ":0", api_keys: [{key: short}]}`},
 		`max_tries.* 100`:                                     {"delivery": "{max_tries: 101}"},
 		`retention must be at least 1s`:                       {"retention": "1ms"},
 		`log.level must be debug`:                             {"log": "{level: loud}"},
@@ -111,6 +112,7 @@ func TestMistakesOnTheCommandLineNameTheFix(t *testing.T) {
 		"serve --config absent.yaml":     "--config: open absent.yaml",
 		"doctor --send acme":             "synchint doctor --send TENANT RECIPIENT DEVICE",
 		"keys promote absent":            "absent",
+		"keys promote":                   "synchint keys add",
 		"completion tcsh":                `"bash","zsh","fish"`,
 		"reconcile acme 7 --try 1":       "<attempt>",
 		"health --url 127.0.0.1/readyz%": "--url",
@@ -135,6 +137,8 @@ func TestHelpAndVersionNeedNoConfiguration(t *testing.T) {
 	for command, want := range map[string]string{
 		"":                 `(?s)^Usage: synchint .*serve`,
 		"serve --help":     `(?s)^Usage: synchint serve.*sweeper`,
+		"help keys add":    `^Usage: synchint keys add`,
+		"--version":        `^synchint \S+ go1`,
 		"reconcile --help": `^Usage: synchint reconcile`,
 		"version":          `^synchint \S+ go1\.\S+ \w+/\w+\n$`,
 	} {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -121,4 +122,12 @@ func TestASecondEmbeddedNATSIsRefused(t *testing.T) {
 	first.requirePush("ann")
 	first.stop()
 	s.serve(settings{"nats": "{data_dir: other}"}).requirePush("bob")
+}
+
+func TestServeSaysAtOnceThatItCannotCallTheAuthority(t *testing.T) {
+	s := newSite(t)
+	s.settings["http"] = fmt.Sprintf("{listen: %q}", freeAddress(t))
+	s.serve(settings{"authority": "{sql: app.misspelt}"})
+	require.Eventually(t, func() bool { return strings.Contains(s.printed.String(), "the authority cannot be called") }, patience, tick)
+	require.Equal(t, "ready\n", s.ok("health"), "which finds the address in the configuration")
 }

@@ -18,7 +18,7 @@ authority:
   url: ${AUTHORITY_URL}
   token: ${AUTHORITY_TOKEN}
 
-# With no slots, only invalidations are sent. Add one for each app, and its key file under `secrets`
+# With no slots, no push is sent. Add one for each app, and its key file under `secrets`
 # in compose.yaml:
 #
 # slots:

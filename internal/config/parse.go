@@ -145,6 +145,9 @@ func (p *parser) scalar(node *yaml.Node, key string, into reflect.Value, zeroAll
 	if node.Kind != yaml.ScalarNode {
 		return problem(node, key, "must be a single value")
 	}
+	if unbraced.MatchString(node.Value) { // taken as text, it would be a key or password that anyone can guess
+		return problem(node, key, "looks like a variable without its braces; write ${NAME}")
+	}
 	text, err := p.expand(node.Value)
 	if err != nil {
 		return problem(node, key, "%v", err)
@@ -189,6 +192,8 @@ func (p *parser) scalar(node *yaml.Node, key string, into reflect.Value, zeroAll
 // pastedContent is PEM (plain or in base64), JSON or a NATS seed. In place of a file's name it would
 // be quoted back by whatever fails to open it.
 var pastedContent = regexp.MustCompile(`-----BEGIN|^LS0tLS1|\{\s*"|^S[A-Z2-7]{57}\s*$`)
+
+var unbraced = regexp.MustCompile(`^(\$[A-Z_][A-Z0-9_]*|\$\([A-Z_][A-Z0-9_]*\)|%[A-Z_][A-Z0-9_]*%)$`)
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 

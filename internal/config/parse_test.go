@@ -66,6 +66,8 @@ func TestMistakesNameTheLineAndKeyButNoValue(t *testing.T) {
 		"authority: {token:s3cret}":             "authority.token is an unknown key",
 		"\nretention:\u00a01h\nlog: {}":         "line 2 has a no-break space",
 		"log:\n\u00a0\u00a0level: info":         "line 2 has a no-break space",
+		"http: {api_keys: [{key: $API_KEY}]}":   "http.api_keys[0].key looks like a variable without its braces",
+		"nats: {password: $(PASSWORD)}":         "nats.password looks like a variable",
 		"retention: 7d":                         "retention must be a duration",
 		"retention: 30":                         "retention must be a duration",
 		"delivery: {max_tries: 0}":              "delivery.max_tries must be more than zero",

@@ -111,14 +111,11 @@ func (s Slot) expo(roots *x509.CertPool) (providers.Provider, error) {
 }
 
 func (s Slot) webpush(roots *x509.CertPool) (providers.Provider, error) {
-	if s.Endpoint != "" {
-		return nil, errors.New("endpoint does not apply to webpush, where each subscription has its own; use allowed_hosts")
-	}
 	key, err := s.VAPIDKeyFile.read("vapid_key_file")
 	if err != nil {
 		return nil, err
 	}
-	return webpush.New(webpush.Config{VAPIDKey: key, Subject: s.Subject, AllowedHosts: s.AllowedHosts, RootCAs: roots})
+	return webpush.New(webpush.Config{VAPIDKey: key, Subject: s.Subject, AllowedHosts: s.AllowedHosts, Endpoint: s.Endpoint, RootCAs: roots})
 }
 
 // GenerateVAPIDKey returns a new key for vapid_key_file, and the public key that browsers subscribe with.

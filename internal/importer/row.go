@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -71,6 +72,9 @@ func (p *parser) row(c columns, cells []string) (row devices.Imported, err error
 	}
 	row.Platform = ParsePlatform(cmp.Or(v[platform], p.Platform))
 	if row.Slot = cmp.Or(v[slot], p.SlotByPlatform[string(row.Platform)], p.Slot); row.Slot == "" {
+		if !slices.Contains([]providers.Platform{"", providers.IOS, providers.Android, providers.Web}, row.Platform) {
+			return row, errors.New("platform must be ios, android or web")
+		}
 		return row, errors.New("the row has no slot; fill it in, or pass --slot PLATFORM=NAME for the row's platform")
 	}
 	switch strings.ToLower(v[muted]) {

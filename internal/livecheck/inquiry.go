@@ -12,9 +12,13 @@ import (
 // inquiry is one check's dealings with the authority.
 type inquiry struct {
 	authority authority.Authority
+	setSize   int
 	// err is the first failure. After it the authority is asked nothing, to see whether it is up.
 	err    error
 	outage bool
+	// answered is whether any set was. If time ran out before that, tooMany is the size of that set.
+	answered bool
+	tooMany  int
 }
 
 // verdicts allows a candidate if any of its topics is allowed, and denies it only if all are
@@ -42,7 +46,7 @@ func (q *inquiry) verdicts(ctx context.Context, candidates []store.Candidate) []
 			name := candidate.Target.DeviceName
 			for _, topic := range candidate.Topics[from:min(to, len(candidate.Topics))] {
 				questions = append(questions, authority.Question{Tenant: name.Tenant, Recipient: name.Recipient, Device: name.Device, Topic: topic})
-				if askers = append(askers, i); len(questions) == authority.MaxQuestions {
+				if askers = append(askers, i); len(questions) == q.setSize {
 					ask()
 				}
 			}
@@ -58,13 +62,18 @@ func (q *inquiry) ask(ctx context.Context, questions []authority.Question) []aut
 		return make([]authority.Verdict, len(questions))
 	}
 	verdicts, err := q.call(ctx, questions)
-	if err == nil {
+	switch {
+	case err == nil:
+		q.answered = true
 		return verdicts
-	}
-	if q.err == nil {
+	case q.err != nil:
+	case ctx.Err() == nil:
+		_, probeErr := q.call(ctx, nil)
+		q.err, q.outage = err, probeErr != nil
+	case q.answered: // it is slow, not down
 		q.err = err
-		_, err := q.call(ctx, nil)
-		q.outage = err != nil || ctx.Err() != nil
+	default:
+		q.err, q.outage, q.tooMany = err, true, len(questions)
 	}
 	if len(questions) == 1 {
 		return []authority.Verdict{authority.Unavailable}

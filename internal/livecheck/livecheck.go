@@ -5,6 +5,7 @@ package livecheck
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/synchint/synchint/authority"
@@ -27,6 +28,14 @@ type Checker struct {
 	authority  authority.Authority
 	identities map[string]int64
 	logger     *slog.Logger
+	smaller    atomic.Pointer[smallerSets]
+}
+
+// smallerSets follows a time-out. An authority that is slow for each question then answers some
+// sets in time, where one large set would lose every answer.
+type smallerSets struct {
+	size  int
+	until time.Time
 }
 
 // New does no I/O.
@@ -35,7 +44,7 @@ func New(db *store.Store, auth authority.Authority, slots map[string]pipeline.Sl
 	for _, slot := range store.Slots(slots) {
 		identities[slot.Name] = slot.Identity
 	}
-	return &Checker{db, auth, identities, logger}
+	return &Checker{store: db, authority: auth, identities: identities, logger: logger}
 }
 
 // Result is a live check. References whose attempt has moved on appear nowhere in it.
@@ -82,8 +91,14 @@ func (c *Checker) check(ctx context.Context, refs []pipeline.Ref, toSend bool) (
 		return result, nil
 	}
 
-	inquiry := inquiry{authority: c.authority}
+	inquiry := inquiry{authority: c.authority, setSize: authority.MaxQuestions}
+	if smaller := c.smaller.Load(); smaller != nil && time.Now().Before(smaller.until) {
+		inquiry.setSize = smaller.size
+	}
 	verdicts := inquiry.verdicts(ctx, passed)
+	if size := inquiry.tooMany / 4; size > 0 {
+		c.smaller.Store(&smallerSets{size, time.Now().Add(time.Minute)})
+	}
 	result.Allowed = passed[:0]
 	for i, candidate := range passed {
 		switch verdicts[i] {

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -141,4 +143,32 @@ func TestPanickingAuthorityDefers(t *testing.T) {
 	w.edit("ann", "cursed")
 	w.await("ann accepted 1", "cursed registered 0 authority_unavailable")
 	assert.Equal(t, []int{1, 0}, w.sentTo("ann", "cursed"))
+}
+
+// slowAuthority allows everyone, and needs more than the time limit for a parcel of 300.
+type slowAuthority struct{ answered atomic.Int64 }
+
+func (a *slowAuthority) Check(ctx context.Context, questions []authority.Question) ([]authority.Verdict, error) {
+	if len(questions) > 100 {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	a.answered.Add(int64(len(questions)))
+	return slices.Repeat([]authority.Verdict{authority.Allowed}, len(questions)), nil
+}
+
+func TestASlowAuthorityIsAskedSmallerSets(t *testing.T) {
+	w, slow := newWorld(t), &slowAuthority{}
+	recipients := crowd("user", 300)
+	w.enroll(recipients...)
+	w.config.Authority = slow
+	w.start(toPrepared...)
+	w.edit(recipients...)
+	w.awaitCount(len(recipients), "synchint.attempts WHERE reason = 'authority_unavailable'")
+
+	w.exec(`DELETE FROM synchint.breakers; UPDATE synchint.attempt_records SET due_at = now()`) // so that all return in one parcel
+	w.start("sweeper")
+	w.awaitCount(len(recipients), "synchint.attempts WHERE state = 'prepared'")
+	assert.Equal(t, 1, strings.Count(w.log.String(), "the authority failed"))
+	assert.EqualValues(t, len(recipients), slow.answered.Load())
 }

@@ -127,3 +127,20 @@ func TestReplicasShareOneBreakerAndOneProbe(t *testing.T) {
 	w.start("sweeper")
 	w.awaitRetries(each(recipients, "accepted 1")...)
 }
+
+func TestOneFailureDoesNotReopenABreakerThatAnotherReplicaClosed(t *testing.T) {
+	w := newWorld(t)
+	recipients := crowd("user", 5)
+	w.enroll(recipients...)
+	w.latchBreakers()
+	w.start()
+	w.answerAll(fake.Unavailable)
+	w.edit(recipients...)
+	w.awaitCount(len(recipients), "synchint.attempts WHERE state = 'quarantined'")
+	w.awaitCount(1, "synchint.breakers WHERE opened_at < now() - interval '1 second'") // past this replica's own hold
+
+	w.exec(`DELETE FROM synchint.breakers`)
+	w.edit(recipients[0])
+	w.awaitCount(len(recipients)+1, "synchint.attempts WHERE state = 'quarantined'")
+	assert.Zero(t, w.count("synchint.breakers"))
+}

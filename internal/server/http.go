@@ -17,7 +17,11 @@ import (
 	"github.com/synchint/synchint/internal/httpapi"
 )
 
-func listenAddress(file *config.File) string { return cmp.Or(file.HTTP.Listen, "127.0.0.1:8080") }
+// minExposedKey keeps a key that other hosts can try from being guessed.
+const minExposedKey = 16
+
+// ListenAddress is http.listen, or its default.
+func ListenAddress(file *config.File) string { return cmp.Or(file.HTTP.Listen, "127.0.0.1:8080") }
 
 func routes(file *config.File, options Options, process Process, built synchint.Config, withAPI bool) (http.Handler, error) {
 	if !withAPI {
@@ -27,6 +31,10 @@ func routes(file *config.File, options Options, process Process, built synchint.
 	for i, key := range file.HTTP.APIKeys {
 		if key.Tenants != nil && len(key.Tenants) == 0 {
 			return nil, fmt.Errorf("http.api_keys[%d].tenants is empty; name the key's tenants, or leave tenants out to allow all", i)
+		}
+		if len(key.Key) < minExposedKey && !process.Addr.(*net.TCPAddr).IP.IsLoopback() {
+			return nil, fmt.Errorf("http.api_keys[%d].key must have at least %d characters when http.listen is not loopback; "+
+				"`openssl rand -hex 32` makes one", i, minExposedKey)
 		}
 		keys[i] = httpapi.Key{Name: key.Name, Secret: key.Key, Tenants: key.Tenants}
 	}

@@ -9,6 +9,6 @@ import (
 )
 
 func TestTheDefaultListenerIsOnLoopback(t *testing.T) {
-	require.Equal(t, "127.0.0.1:8080", listenAddress(&config.File{}))
-	require.Equal(t, ":9000", listenAddress(&config.File{HTTP: config.HTTP{Listen: ":9000"}}))
+	require.Equal(t, "127.0.0.1:8080", ListenAddress(&config.File{}))
+	require.Equal(t, ":9000", ListenAddress(&config.File{HTTP: config.HTTP{Listen: ":9000"}}))
 }

@@ -62,7 +62,7 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 	if err := errors.Join(keysetErr, authorityErr, slotsErr, file.CheckNATS()); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", listenAddress(file))
+	listener, err := net.Listen("tcp", ListenAddress(file))
 	if err != nil {
 		return fmt.Errorf("http.listen: %w; write host:port, and give each process on a host an address of its own", err)
 	}
@@ -105,6 +105,14 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 		return serveHTTP(ctx, listener, mount("/metrics", exporters.Metrics, handler), options.Logger)
 	})
 	group.Go(func() error { watchKeyset(ctx, file, keyset, service.Devices(), options.Logger); return nil })
+	if file.Authority.SQL != "" {
+		group.Go(func() error {
+			if _, err := authority.Check(ctx, nil); err != nil && ctx.Err() == nil {
+				options.Logger.Error("the authority cannot be called, and no push is sent until it can; see `synchint doctor`", "error", err)
+			}
+			return nil
+		})
+	}
 	if broker.AuthConn != nil {
 		group.Go(func() error { return broker.Gate.Serve(ctx, broker.AuthConn) })
 	}

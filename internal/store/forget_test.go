@@ -34,3 +34,16 @@ func TestAttemptRegisteredDuringForgetIsErasedByItsLiveCheck(t *testing.T) {
 	f.deny(store.ReasonForgotten, ref)
 	assert.Zero(t, f.count("attempt_records"))
 }
+
+func TestAForgottenTenantStartsItsRevisionsAgain(t *testing.T) {
+	f := newFixture(t)
+	other := intent("doc", 1, "ann")
+	other.Tenant = "other"
+	f.change(other, intent("doc", 1, "ann"))
+	require.NoError(t, f.call.ForgetTenant(f.ctx, tenant))
+	require.Equal(t, 1, f.count("intent_keys"), "the other tenant's stays")
+
+	f.enroll("ann")
+	f.change(intent("doc", 1, "ann"))
+	assert.Len(t, f.closeDue().Refs, 1)
+}

@@ -68,11 +68,13 @@ type Ticket struct {
 	Ticket  string
 }
 
-// Moving poll_at on is the lease and the backoff. Receipts vanish after a day, and the attempt
-// then stays accepted.
+// receiptLife is how long a provider keeps a receipt. After it the attempt stays accepted.
+const receiptLife = `interval '24 hours'`
+
+// Moving poll_at on is the lease and the backoff.
 const claimTickets = `
 UPDATE synchint.attempt_records
-SET poll_at = CASE WHEN submitted_at > now() - interval '24 hours' THEN now() + $3::interval END
+SET poll_at = CASE WHEN submitted_at > now() - ` + receiptLife + ` THEN now() + $3::interval END
 WHERE ctid = ANY (ARRAY(
     SELECT ctid FROM synchint.attempt_records WHERE slot = $1 AND poll_at <= now() ORDER BY poll_at LIMIT $2
     FOR UPDATE SKIP LOCKED))

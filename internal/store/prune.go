@@ -14,7 +14,8 @@ WITH pruned AS (
     DELETE FROM synchint.attempt_records WHERE ctid = ANY (ARRAY(
         SELECT a.ctid FROM synchint.attempt_records a
         WHERE a.id < synchint.first_id_at(now() - $1::interval) AND a.updated_at < now() - $1::interval
-            AND a.state NOT IN ('registered', 'prepared', 'submitted', 'refused') AND a.poll_at IS NULL
+            AND a.state NOT IN ('registered', 'prepared', 'submitted', 'refused')
+            AND (a.poll_at IS NULL OR a.submitted_at < now() - ` + receiptLife + `)
             AND coalesce((SELECT true FROM synchint.devices d WHERE d.id = a.device_id FOR NO KEY UPDATE SKIP LOCKED),
                 (SELECT false FROM synchint.devices d WHERE d.id = a.device_id), true)
         ORDER BY a.id LIMIT $2 FOR UPDATE SKIP LOCKED))

@@ -75,3 +75,15 @@ func TestCompactionKeepsTheHighestWatermark(t *testing.T) {
 	require.NoError(t, f.CompactWatermarks(f.ctx, time.Hour))
 	assert.Equal(t, []string{"doc 9", "other 1"}, f.texts("topic, revision", "watermarks"))
 }
+
+func TestATicketThatNobodyPollsIsKeptOnlyAsLongAsItsReceipt(t *testing.T) {
+	f := newFixture(t)
+	ticketed := accepted
+	ticketed.Ticket = "ticket"
+	f.settle(f.firstTry("ann"), ticketed)
+	for _, kept := range []int{1, 0} {
+		f.elapse(13 * time.Hour)
+		f.prune(0)
+		assert.Equal(t, kept, f.count("attempts"))
+	}
+}

@@ -38,7 +38,7 @@ type Sweeper struct {
 func (s Sweeper) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	for name, pass := range map[string]func(context.Context) (time.Duration, error){
-		"sweeper": s.sweep, "pruner": s.pruner(), "vacuum": s.vacuum, "tally": s.tally,
+		"sweeper": s.sweeper(), "pruner": s.pruner(), "vacuum": s.vacuum, "tally": s.tally,
 	} {
 		loops.Go(func() {
 			// The first wait lets receipts store the outcomes that arrived while nothing ran.
@@ -50,23 +50,35 @@ func (s Sweeper) Run(ctx context.Context) {
 	loops.Wait()
 }
 
-func (s Sweeper) sweep(ctx context.Context) (time.Duration, error) {
-	chores, err := s.Store.Chores(ctx)
-	if err != nil {
-		return 0, err
+// sweeper returns the pass that repairs.
+func (s Sweeper) sweeper() func(context.Context) (time.Duration, error) {
+	var expireAt time.Time
+	// Expiry reads every retry that is due, so it must not run for each parcel of them that leaves.
+	expire := func(ctx context.Context) (time.Duration, error) {
+		start := time.Now()
+		expired, err := s.Store.Expire(ctx, 5*rowLimit)
+		s.Repairs.Expired(expired)
+		expireAt = time.Now().Add(10 * time.Since(start))
+		return interval, err
 	}
-	wait := interval
-	do := func(needed bool, chore func(context.Context) (time.Duration, error)) {
-		if needed {
-			next, choreErr := chore(ctx)
-			wait, err = min(wait, next), errors.Join(err, choreErr)
+	return func(ctx context.Context) (time.Duration, error) {
+		chores, err := s.Store.Chores(ctx)
+		if err != nil {
+			return 0, err
 		}
+		wait := interval
+		do := func(needed bool, chore func(context.Context) (time.Duration, error)) {
+			if needed {
+				next, choreErr := chore(ctx)
+				wait, err = min(wait, next), errors.Join(err, choreErr)
+			}
+		}
+		do(chores.StaleClaims, s.quarantine)
+		do((chores.OldParcels || chores.Backoffs) && time.Now().After(expireAt), expire)
+		do(chores.OldParcels, s.redrive)
+		do(chores.Backoffs, s.endBackoffs)
+		return wait, err
 	}
-	do(chores.StaleClaims, s.quarantine)
-	do(chores.OldParcels || chores.Backoffs, s.expire)
-	do(chores.OldParcels, s.redrive)
-	do(chores.Backoffs, s.endBackoffs)
-	return wait, err
 }
 
 func (s Sweeper) quarantine(ctx context.Context) (time.Duration, error) {
@@ -78,12 +90,6 @@ func (s Sweeper) quarantine(ctx context.Context) (time.Duration, error) {
 	if claims == claimLimit {
 		return 0, err
 	}
-	return interval, err
-}
-
-func (s Sweeper) expire(ctx context.Context) (time.Duration, error) {
-	expired, err := s.Store.Expire(ctx, 5*rowLimit)
-	s.Repairs.Expired(expired)
 	return interval, err
 }
 

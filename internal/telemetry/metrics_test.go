@@ -70,7 +70,7 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	d.exec(`
 		WITH submitted AS (
 			UPDATE synchint.attempt_records SET state = 'submitted', claim = gen_random_uuid() WHERE state = 'accepted' RETURNING id, claim)
-		INSERT INTO synchint.claims SELECT claim, now(), ARRAY[id] FROM submitted;
+		INSERT INTO synchint.claims SELECT claim, now(), ARRAY[id], ARRAY[id] FROM submitted;
 		INSERT INTO synchint.parcels (feed, slot, size, intents, stream, sequence, created_at, published_at)
 		SELECT 'intents', '', 1, ARRAY[ROW(1, now(), gen_random_uuid(), 1, 't', 't', 1, '{r}', NULL, NULL, NULL)::synchint.outbox],
 			'wiped', 1, now() - interval '1 minute', now() - interval '1 minute';

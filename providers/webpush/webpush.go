@@ -24,27 +24,35 @@ type Config struct {
 	// AllowedHosts replaces DefaultHosts. An entry is a name or "*." and a domain, on port 443 unless
 	// it names another; or an IP address, on any port. Only the last admits a non-public address.
 	AllowedHosts []string
+	// Endpoint, if set, replaces the scheme and host of every subscription's own. AllowedHosts still
+	// judges the subscription, and must name this address if it is not public.
+	Endpoint string
 	// RootCAs replaces the system's roots.
 	RootCAs *x509.CertPool
 }
 
 // Provider sends to the subscriptions made with one VAPID key.
 type Provider struct {
-	vapid   *vapid
-	allowed allowList
-	origins origins
-	guard   *providers.Guard
+	vapid    *vapid
+	allowed  allowList
+	endpoint string
+	origins  origins
+	guard    *providers.Guard
 }
 
 // New checks the configuration. It does no I/O.
 func New(config Config) (*Provider, error) {
 	vapid, keyErr := newVAPID(config.VAPIDKey, config.Subject)
 	allowed, hostErr := newAllowList(config.AllowedHosts)
-	if err := errors.Join(keyErr, hostErr); err != nil {
+	var endpointErr error
+	if config.Endpoint != "" {
+		config.Endpoint, endpointErr = providers.ParseEndpoint(config.Endpoint)
+	}
+	if err := errors.Join(keyErr, hostErr, endpointErr); err != nil {
 		return nil, fmt.Errorf("webpush: %w", err)
 	}
 	guard := providers.NewGuard(providers.TransportConfig{RootCAs: config.RootCAs, CheckAddress: allowed.checkAddress})
-	return &Provider{vapid: vapid, allowed: allowed, guard: guard}, nil
+	return &Provider{vapid: vapid, allowed: allowed, endpoint: config.Endpoint, guard: guard}, nil
 }
 
 // PublicKey returns the applicationServerKey that browsers subscribe with.
@@ -93,7 +101,11 @@ func (p *Provider) send(ctx context.Context, push providers.Push) providers.Outc
 	if !p.allowed.admits(s.url) {
 		return providers.Outcome{Class: providers.RefusedFinal, Reason: providers.ReasonHostNotAllowed}
 	}
-	origin, now := p.origins.get(s.origin()), time.Now()
+	host, url := s.origin(), s.endpoint
+	if p.endpoint != "" {
+		host, url = p.endpoint, p.endpoint+s.url.RequestURI()
+	}
+	origin, now := p.origins.get(host), time.Now()
 	if wait := origin.throttledFor(now); wait > 0 {
 		return providers.Outcome{Class: providers.Refused, Reason: providers.ReasonHostThrottled, RetryAfter: wait, Uncharged: true}
 	}
@@ -105,7 +117,7 @@ func (p *Provider) send(ctx context.Context, push providers.Push) providers.Outc
 	if err != nil {
 		return providers.Unsent(providers.ReasonNoRequest)
 	}
-	reply := p.guard.Post(ctx, push.SendBy, s.endpoint, http.Header{
+	reply := p.guard.Post(ctx, push.SendBy, url, http.Header{
 		"Authorization":    {authorization},
 		"Content-Encoding": {"aes128gcm"},
 		"Content-Type":     {"application/octet-stream"},

@@ -173,3 +173,13 @@ func TestKeysAndConfig(t *testing.T) {
 		assert.ErrorContains(t, err, field)
 	}
 }
+
+func TestEndpointReplacesTheSubscriptionsHost(t *testing.T) {
+	own, config := startFake(t, fake.Options{})
+	other, _ := startFake(t, fake.Options{})
+	config.Endpoint = own.URL
+	token := own.NewToken()
+	assert.Equal(t, providers.Accepted, send(t, open(t, config), strings.Replace(token, own.URL, other.URL, 1)).Class)
+	assert.Equal(t, 1, own.Count(token))
+	assert.Zero(t, other.Connections())
+}

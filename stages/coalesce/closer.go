@@ -2,6 +2,7 @@ package coalesce
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/synchint/synchint/internal/store"
@@ -48,14 +49,11 @@ func (c *Coalescer) closeDue(ctx context.Context) (time.Duration, error) {
 		case *load.NextBatch > 0:
 			wait = min(wait, max(*load.NextBatch, c.rest))
 		default:
-			slotWait, err := c.closeSlot(ctx, c.slots[i], &c.turns[i], load)
-			if err != nil {
-				return 0, err
-			}
-			wait = min(wait, slotWait)
+			slotWait, slotErr := c.closeSlot(ctx, c.slots[i], &c.turns[i], load)
+			wait, err = min(wait, slotWait), errors.Join(err, slotErr)
 		}
 	}
-	return wait, nil
+	return wait, err
 }
 
 func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, load store.SlotLoad) (time.Duration, error) {

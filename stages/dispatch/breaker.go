@@ -39,6 +39,9 @@ type breaker struct {
 func (b *breaker) permit(ctx context.Context, result *livecheck.Result, probeLease time.Duration) (probe bool, err error) {
 	b.mu.Lock()
 	justTripped := time.Now().Before(b.openUntil)
+	if result.SlotBreaker == store.BreakerClosed && !justTripped && b.failures >= tripAfter {
+		b.failures, b.retryAt = 0, time.Time{} // another replica's probe has closed it
+	}
 	b.mu.Unlock()
 	switch {
 	case len(result.Allowed) == 0 || result.SlotBreaker == store.BreakerClosed && !justTripped:
@@ -64,7 +67,11 @@ func (b *breaker) observe(results []providers.Outcome, probe bool) {
 			write = func(ctx context.Context) error { return b.store.Reset(ctx, b.slot) }
 		}
 	case isFailure(first) || probe:
-		if wait, trips := b.fail(first.RetryAfter, probe); trips {
+		wait, failures, trips := b.fail(first.RetryAfter, probe)
+		if failures == 1 && first.SlotWide && first.Class == providers.RefusedFinal {
+			b.logger.Error("the provider refuses this slot's credentials or settings; check them with `synchint doctor --send`", "reason", first.Reason)
+		}
+		if trips {
 			b.logger.Warn("the slot's breaker is open; new work waits in open batches", "reason", first.Reason)
 			write = func(ctx context.Context) error { return b.store.Trip(ctx, b.slot, first.Reason, wait, probe) }
 		}
@@ -99,7 +106,7 @@ func (b *breaker) succeed() {
 	b.failures, b.retryAt = 0, time.Time{}
 }
 
-func (b *breaker) fail(retryAfter time.Duration, probe bool) (wait time.Duration, trips bool) {
+func (b *breaker) fail(retryAfter time.Duration, probe bool) (wait time.Duration, failures int, trips bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
@@ -112,5 +119,5 @@ func (b *breaker) fail(retryAfter time.Duration, probe bool) (wait time.Duration
 	if trips = probe || b.failures >= tripAfter && !alreadyOpen; trips {
 		b.openUntil = now.Add(max(wait, time.Second))
 	}
-	return wait, trips
+	return wait, b.failures, trips
 }

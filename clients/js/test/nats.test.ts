@@ -1,33 +1,16 @@
-import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { promisify } from 'node:util';
-import { afterEach, beforeAll, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { WebSocket } from 'ws';
 import { createRevisionSync, type SyncErrorContext } from '../src/index.js';
 import { createNatsSubscriber, type EdgeGrant, type NatsSubscriberOptions } from '../src/nats.js';
-import { testdataDir } from './testdata.js';
+import { serveEdge } from './edge.js';
 
 vi.setConfig({ testTimeout: 60_000 });
 const eventually = (assertion: () => void) => vi.waitFor(assertion, { timeout: 30_000, interval: 5 });
 
-let backend: string;
+const backend = serveEdge();
 let sockets: WebSocket[];
-
-beforeAll(async () => {
-  const dir = mkdtempSync(join(tmpdir(), 'synchint-edge-'));
-  await promisify(execFile)('go', ['build', '-o', dir, './edge/serve'], { cwd: testdataDir });
-  const server = spawn(join(dir, 'serve'), { stdio: ['pipe', 'pipe', 'inherit'] });
-  backend = String((await once(server.stdout, 'data'))[0]).trim();
-  return async () => {
-    server.stdin.end();
-    await once(server, 'exit');
-    rmSync(dir, { recursive: true });
-  };
-}, 600_000);
 
 beforeEach(() => {
   sockets = [];
@@ -43,10 +26,10 @@ beforeEach(() => {
 });
 afterEach(() => void vi.unstubAllGlobals());
 
-const fetchGrant = async (ttl = '1m') => (await (await fetch(`${backend}/grant?ttl=${ttl}`)).json()) as EdgeGrant;
+const fetchGrant = async (ttl = '1m') => (await (await fetch(`${backend.url}/grant?ttl=${ttl}`)).json()) as EdgeGrant;
 
 async function publish(topic: string, body: string) {
-  expect((await fetch(`${backend}/publish?topic=${encodeURIComponent(topic)}`, { method: 'POST', body })).ok).toBe(true);
+  expect((await fetch(`${backend.url}/publish?topic=${encodeURIComponent(topic)}`, { method: 'POST', body })).ok).toBe(true);
 }
 
 /** An app with a source that all its topics share. */

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
+import { serveEdge } from './edge.js';
 
 const CORE_APP = `
 import { createRevisionSync, withRetry, type SnapshotProvider } from '@synchint/client';
@@ -19,11 +20,32 @@ await handle.start();
 handle.getLocalRevision() satisfies number;
 `;
 
-const PEER_APP = `
-import { createNatsSubscriber } from '@synchint/client/nats';
+// It prints the revision that it starts with, then the one that a real invalidation makes it fetch.
+const peerApp = (backend: string) => `
+import { createRevisionSync } from '@synchint/client';
+import { createNatsSubscriber, type EdgeGrant } from '@synchint/client/nats';
 import { useRevisionSync } from '@synchint/client/react';
-console.log(typeof createNatsSubscriber, typeof useRevisionSync);
+let revision = '1';
+let caughtUp = () => {};
+const subscriber = createNatsSubscriber({ getGrant: async () => (await (await fetch('${backend}/grant?ttl=1m')).json()) as EdgeGrant });
+const handle = createRevisionSync({
+  topic: 'notes',
+  subscriber,
+  provider: { getSnapshot: () => ({ revision, data: null }) },
+  applier: { apply: (snapshot) => (console.log(snapshot.revision), caughtUp()) },
+});
+await handle.start();
+revision = '2';
+await new Promise<void>((resolve) => {
+  caughtUp = resolve;
+  void fetch('${backend}/publish?topic=notes', { method: 'POST', body: JSON.stringify({ topic: 'notes', revision }) });
+});
+handle.stop();
+subscriber.close();
+console.log(typeof useRevisionSync);
 `;
+
+const backend = serveEdge();
 
 test('the packed package installs, type-checks and runs in an empty project', async () => {
   const project = mkdtempSync(join(tmpdir(), 'synchint-client-'));
@@ -33,7 +55,7 @@ test('the packed package installs, type-checks and runs in an empty project', as
     writeFileSync(join(project, 'app.mts'), source);
     const tsc = resolve('node_modules/typescript/bin/tsc');
     await run('node', tsc, '--strict', '--skipDefaultLibCheck', '--module', 'nodenext', '--target', 'es2022', '--lib', lib, 'app.mts');
-    return run('node', 'app.mjs');
+    return run('node', '--experimental-websocket', 'app.mjs');
   };
 
   await run('npm', 'pack', resolve('.'));
@@ -44,5 +66,5 @@ test('the packed package installs, type-checks and runs in an empty project', as
   expect(await compileAndRun(CORE_APP, 'es2022,dom')).toBe('7 HELLO\n');
 
   for (const peer of ['@nats-io', 'react']) symlinkSync(resolve('node_modules', peer), join(project, 'node_modules', peer));
-  expect(await compileAndRun(PEER_APP, 'esnext,dom')).toBe('function function\n');
+  expect(await compileAndRun(peerApp(backend.url), 'esnext,dom')).toBe('1\n2\nfunction\n');
 }, 180_000);

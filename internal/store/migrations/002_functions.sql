@@ -46,6 +46,12 @@ LANGUAGE sql STABLE AS $$
     SELECT rpad(synchint.id_prefix(closed_at), 32, '0')::uuid
 $$;
 
+-- A tenant's keys share their first five bytes, so that forget finds them as a range.
+CREATE FUNCTION synchint.intent_key(tenant text, digest bytea) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT encode(substr(int8send(hashtextextended(tenant COLLATE "C", 0)), 1, 5) || substr(digest, 1, 11), 'hex')::uuid
+$$;
+
 CREATE FUNCTION synchint.notify(tenant text, topic text, revision numeric, recipients text[],
     origin_recipient text DEFAULT NULL, origin_device text DEFAULT NULL, traceparent text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -86,8 +92,7 @@ BEGIN
         recipients := ARRAY(
             SELECT DISTINCT synchint.checked_id('each id in recipients', id) COLLATE "C" FROM unnest(recipients) id ORDER BY 1);
         -- A row's binary form keeps its fields apart.
-        key := encode(substr(sha256(record_send(
-            ROW(tenant, topic, revision, origin_recipient, origin_device, recipients))), 1, 16), 'hex');
+        key := synchint.intent_key(tenant, sha256(record_send(ROW(tenant, topic, revision, origin_recipient, origin_device, recipients))));
         INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients,
             origin_recipient, origin_device, traceparent)
         VALUES (clock_timestamp(), key, cardinality(recipients), tenant, topic, revision, recipients,
@@ -257,6 +262,9 @@ BEGIN
     DELETE FROM synchint.devices d WHERE d.id = ANY (device_ids);
     IF recipient IS NULL THEN
         DELETE FROM synchint.revisions r WHERE r.tenant = tenant;
+        -- If the tenant comes back its revisions start again, and must not be taken for repeats.
+        DELETE FROM synchint.intent_keys k WHERE k.key BETWEEN synchint.intent_key(tenant, decode(repeat('00', 11), 'hex'))
+            AND synchint.intent_key(tenant, decode(repeat('ff', 11), 'hex'));
         PERFORM synchint.forget_tallies(tenant);
     END IF;
 END $$;

@@ -11,7 +11,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Why a device has or has not been woken. Filter it by tenant and recipient: a row costs a few
--- index lookups, and reads only its own device's batch and watermarks.
+-- index lookups, and reads no other device's batch or watermarks.
 --
 -- What forbids any push comes first, in the live check's order; then what pending work waits for;
 -- then how the last attempt ended. An answer holds no id, only slot names and reason codes.
@@ -37,8 +37,8 @@ SELECT d.tenant, d.recipient, d.device, d.slot, d.platform, verdict.state,
         WHEN 'retrying' THEN format('Retrying at %s%s, after %s of %s tries.',
             synchint.time_text(a.due_at), ' (' || a.reason || ')', a.tries, a.max_tries)
         WHEN 'waiting_for_window' THEN format('Gathering changes until its window ends at %s.', synchint.time_text(batch.due_at))
-        WHEN 'queued' THEN format('Queued for sending since %s. If this lasts, a stage is behind or is not running.',
-            synchint.time_text(CASE WHEN last.unfinished THEN a.closed_at ELSE batch.due_at END))
+        WHEN 'queued' THEN format('Queued for sending since %s. If this lasts, a stage is behind or is not running, or slot %s is not configured.',
+            synchint.time_text(CASE WHEN last.unfinished THEN a.closed_at ELSE batch.due_at END), d.slot)
         WHEN 'accepted' THEN format('Accepted by the provider at %s. The device has not confirmed a sync of it.',
             synchint.time_text(coalesce(a.submitted_at, a.updated_at)))
         WHEN 'quarantined' THEN format('Quarantined at %s%s: the provider may have taken the push, so it is not sent again without evidence.',
@@ -48,8 +48,10 @@ SELECT d.tenant, d.recipient, d.device, d.slot, d.platform, verdict.state,
             synchint.time_text(a.updated_at), a.reason)
         WHEN 'failed' THEN format('Failed at %s: the provider refused the push%s.', synchint.time_text(a.updated_at), ' (' || a.reason || ')')
         WHEN 'expired' THEN format('Expired: its last push could not be sent by the deadline of %s.', synchint.time_text(a.deadline))
-        WHEN 'idle' THEN 'Enrolled, with no push on record: no recent change named its recipient, or this device made them all.'
-    END AS answer,
+        WHEN 'idle' THEN 'Enrolled, with no push on record.' || CASE WHEN late.since IS NULL
+            THEN ' No recent change named its recipient, or this device made them all.' ELSE '' END
+    END || coalesce(' This leaves out changes that have waited since ' || synchint.time_text(late.since)
+        || ' to be coalesced: the relay or coalesce stage is behind or is not running.', '') AS answer,
     d.enrolled_at, d.muted, d.suppressed_until, d.expires_at,
     batch.topics AS batch_topics, batch.size AS batch_size, batch.opened_at AS batch_opened_at,
     batch.due_at AS batch_due_at, batch.due_reason AS batch_due_reason,
@@ -70,7 +72,8 @@ LATERAL (
 LATERAL (
     -- The closer marks a topic as held only once it falls due, and its hold then binds the whole batch.
     SELECT count(*) AS size, (array_agg(b.topic ORDER BY b.topic))[1:100] AS topics, min(b.opened_at) AS opened_at,
-        coalesce(max(b.due_at) FILTER (WHERE b.held_for IS NOT NULL), min(b.due_at)) AS due_at,
+        coalesce(greatest(max(b.due_at) FILTER (WHERE b.held_for = 'budget'),
+            min(b.due_at) FILTER (WHERE b.held_for = 'previous_attempt')), min(b.due_at)) AS due_at,
         CASE WHEN count(*) > 0 THEN
             coalesce((array_agg(b.held_for ORDER BY b.due_at DESC) FILTER (WHERE b.held_for IS NOT NULL))[1], 'window')
         END AS due_reason,
@@ -80,6 +83,14 @@ LATERAL (
 ) batch,
 -- OFFSET 0 keeps the planner from walking all devices' watermarks by age to find the newest.
 LATERAL (SELECT max(synced_at) AS last_at FROM (SELECT synced_at FROM synchint.watermarks w WHERE w.device_id = d.id OFFSET 0) w) sync,
+-- Whom an uncoalesced change names is in no index, so all that can be said is that some are late.
+LATERAL (
+    SELECT min(since) AS since FROM (
+        (SELECT notified_at FROM synchint.outbox o WHERE o.tenant = ANY (ARRAY[d.tenant]) ORDER BY o.tenant, o.id LIMIT 1)
+        UNION ALL
+        (SELECT created_at FROM synchint.parcels WHERE slot = '' ORDER BY created_at LIMIT 1)
+    ) oldest(since) WHERE since < now() - interval '500 milliseconds'
+) late,
 LATERAL (
     SELECT max(reason) FILTER (WHERE name = d.slot) AS slot, bool_or(name = ':authority') AS authority
     FROM synchint.breakers WHERE name IN (d.slot, ':authority') AND expires_at > now()
