@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +18,16 @@ import (
 	"github.com/synchint/synchint/internal/httpapi"
 )
 
-// minExposedKey keeps a key that other hosts can try from being guessed.
-const minExposedKey = 16
+// checkExposedKeys refuses a key that other hosts could reach and guess.
+func checkExposedKeys(file *config.File) error {
+	const least = 16
+	short := slices.IndexFunc(file.HTTP.APIKeys, func(key config.APIKey) bool { return len(key.Key) < least })
+	if address, err := net.ResolveTCPAddr("tcp", ListenAddress(file)); short < 0 || err != nil || address.IP.IsLoopback() {
+		return nil // listening reports a bad address
+	}
+	return fmt.Errorf("http.api_keys[%d].key must have at least %d characters when http.listen is not loopback; "+
+		"`openssl rand -hex 32` makes one", short, least)
+}
 
 // ListenAddress is http.listen, or its default.
 func ListenAddress(file *config.File) string { return cmp.Or(file.HTTP.Listen, "127.0.0.1:8080") }
@@ -31,10 +40,6 @@ func routes(file *config.File, options Options, process Process, built synchint.
 	for i, key := range file.HTTP.APIKeys {
 		if key.Tenants != nil && len(key.Tenants) == 0 {
 			return nil, fmt.Errorf("http.api_keys[%d].tenants is empty; name the key's tenants, or leave tenants out to allow all", i)
-		}
-		if len(key.Key) < minExposedKey && !process.Addr.(*net.TCPAddr).IP.IsLoopback() {
-			return nil, fmt.Errorf("http.api_keys[%d].key must have at least %d characters when http.listen is not loopback; "+
-				"`openssl rand -hex 32` makes one", i, minExposedKey)
 		}
 		keys[i] = httpapi.Key{Name: key.Name, Secret: key.Key, Tenants: key.Tenants}
 	}

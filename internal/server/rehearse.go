@@ -14,7 +14,7 @@ import (
 // folder, so that it works beside a running process.
 func Rehearse(ctx context.Context, file config.File) error {
 	logger, err := file.Logger(io.Discard)
-	if err != nil {
+	if err = errors.Join(err, checkExposedKeys(&file)); err != nil {
 		return err
 	}
 	file.HTTP.Listen = elsewhere(file.HTTP.Listen)

@@ -59,7 +59,7 @@ func Run(ctx context.Context, file *config.File, options Options) error {
 	authority, authorityErr := file.BuildAuthority(pool)
 	slots, slotsErr := file.BuildSlots()
 	defer config.CloseSlots(slots)
-	if err := errors.Join(keysetErr, authorityErr, slotsErr, file.CheckNATS()); err != nil {
+	if err := errors.Join(keysetErr, authorityErr, slotsErr, file.CheckNATS(), checkExposedKeys(file)); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", ListenAddress(file))
