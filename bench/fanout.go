@@ -18,8 +18,9 @@ type fanOut struct {
 }
 
 const (
-	ours    = "synchint"
-	writers = 4
+	ours       = "synchint"
+	comparison = "the fan-out, for comparison"
+	writers    = 4
 )
 
 // fanOut wakes every enrolled user, ten to a transaction.
@@ -75,11 +76,10 @@ func (b *bench) racePlain(subject string, f fanOut) (rate float64) {
 
 // baseline is our rate in the standard fan-out. It is measured now if this run has not done so.
 func (b *bench) baseline() float64 {
-	const subject = "the fan-out, for comparison"
 	if b.fanOutRate == 0 {
-		b.fanOutRate = b.racePlain(subject, b.standardFanOut())
+		b.fanOutRate = b.racePlain(comparison, b.standardFanOut())
 	} else {
-		b.Add(subject, pushRate, b.fanOutRate)
+		b.Add(comparison, pushRate, b.fanOutRate)
 	}
 	return b.fanOutRate
 }

@@ -31,14 +31,14 @@ type workload struct {
 }
 
 var workloads = []workload{
-	{name: "fanout", title: "Fan-out: 10,000 transactions, 10 devices each", runs: 3, measure: fanOutBesidePeers},
+	{name: "fanout", title: "Fan-out: 10,000 transactions, 10 devices each", runs: 5, measure: fanOutBesidePeers},
 	{name: "single", title: "One device per transaction", runs: 3, measure: singleDevice},
 	{name: "slow", title: "A provider that answers in 50 ms, and in 250 ms", runs: 1, measure: slowProvider},
 	{name: "authority", title: "The fan-out with an HTTP authority", runs: 1, measure: httpAuthority},
 	{name: "providers", title: "Each provider beside a bare loop on its library", runs: 1, measure: eachProvider},
 	{name: "cost", title: "Cost of Notify to the product's transaction", runs: 3, measure: notifyCost},
-	{name: "edge", title: "Commit to edge subscriber", runs: 1, measure: edgeLatency},
-	{name: "push", title: "Commit to provider", runs: 1, measure: pushLatency},
+	{name: "edge", title: "Commit to edge subscriber", runs: 3, measure: edgeLatency},
+	{name: "push", title: "Commit to provider", runs: 3, measure: pushLatency},
 	{name: "clients", title: "Commit to apply, with 1 and 5,000 connected clients", runs: 1, measure: connectedClients},
 	{name: "footprint", title: "Size of the edge clients", runs: 1, measure: footprint},
 	{name: "hot", title: "Hot topic: 5,000 recipients, 10 changes a second", runs: 1, measure: hotTopic},
@@ -47,7 +47,7 @@ var workloads = []workload{
 	{name: "idle", title: "A minute's idleness", runs: 1, measure: idleness},
 	{name: "outage", title: "A 60-second outage of one provider", runs: 1, measure: outage},
 	{name: "million", title: "One Notify to 1,000,000 recipients, beside a small tenant", runs: 1, measure: million},
-	{name: "aged", title: "The fan-out with 10x the devices and finished attempts stored", runs: 1, measure: agedFanOut},
+	{name: "aged", title: "The fan-out with 10x the devices and finished attempts stored", runs: 3, measure: agedFanOut},
 	{name: "startup", title: "Start-up", runs: 3, measure: startUp},
 	{name: "backlog", title: "10 million changes waiting in the outbox", runs: 1, measure: backlog, onDemand: true},
 	{name: "soak", title: "Steady load with a short retention", runs: 1, measure: soak, onDemand: true},

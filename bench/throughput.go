@@ -109,13 +109,14 @@ func eachProvider(b *bench) {
 func agedFanOut(b *bench) {
 	b.Note("%s 1,000,000 devices are enrolled, and each has a finished attempt. The 100,000 that are woken are picked at random.", asFanOut)
 	const subject = "10x stored"
-	fresh, f := b.baseline(), b.standardFanOut()
+	f := b.standardFanOut()
 	f.enrolled = b.count(1_000_000)
 	f.woken = scattered(len(f.woken), f.enrolled)
 	b.repeat(func() {
+		b.racePlain(comparison, b.standardFanOut())
 		db := b.enrolled(f.enrolled, apns)
 		b.storeAttempts(db, f.enrolled, time.Hour)
 		b.raceOurs(subject, f, db, "")
 	})
-	b.AtLeast("Rate over the fan-out's", b.Median(subject, pushRate)/fresh, 0.8)
+	b.AtLeast("Rate over the fan-out's", b.Median(subject, pushRate)/b.Median(comparison, pushRate), 0.8)
 }

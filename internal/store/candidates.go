@@ -32,7 +32,7 @@ type Candidate struct {
 	Traceparents []string
 }
 
-const (
+var (
 	candidateColumns = `
 SELECT ` + spanIndex + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce(d.device, ''), a.identity, open.topics,
     CASE
@@ -55,9 +55,11 @@ SELECT ` + spanIndex + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coa
 FROM unnest(` + spanColumns + `, $5::text[]) ref(` + spanNames + `, slot)
 JOIN ` + spanAttempts + ` ON a.slot = ref.slot AND ` + awaitsTry + `
 CROSS JOIN LATERAL (SELECT a.device_id, a.device_row) owner
-LEFT JOIN LATERAL (` + deviceOfOwner + `) d ON true,
+LEFT JOIN ` + deviceOfOwner(`state, expires_at, paused_identity, muted, suppressed_until,
+    key_id, sealed_token, platform, push_group, generation, enrolled_at`) + ` ON true,
 LATERAL (
-    SELECT CASE WHEN (SELECT true FROM synchint.watermarks w WHERE w.device_id = a.device_id LIMIT 1) THEN ARRAY(
+    SELECT CASE WHEN ` + anyWatermark + `
+        AND (SELECT true FROM synchint.watermarks w WHERE w.device_id = a.device_id LIMIT 1) THEN ARRAY(
         SELECT topic FROM (SELECT a.device_id, unnest(a.topics) AS topic, unnest(a.revisions) AS revision) b
         WHERE NOT ` + topicConfirmed + `
     ) ELSE a.topics END AS topics OFFSET 0

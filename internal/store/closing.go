@@ -10,19 +10,24 @@ import (
 	"github.com/synchint/synchint/pipeline"
 )
 
-// deviceOfOwner reads the device of a batch or an attempt. It looks first where the row was last
-// seen, which spares a descent of the index unless the row has moved since. The + 0 keeps
+// deviceOfOwner reads columns of the device of a batch or an attempt. It looks first where the row
+// was last seen, which spares a descent of the index unless the row has moved since. The + 0 keeps
 // the planner from taking the index anyway.
-const (
-	deviceOfOwner = deviceColumns + ` WHERE ctid = owner.device_row AND id + 0 = owner.device_id
-    UNION ALL ` + deviceColumns + ` WHERE id = owner.device_id LIMIT 1`
-	deviceColumns = `SELECT ctid AS row, * FROM synchint.devices`
-)
+func deviceOfOwner(columns string) string {
+	from := `SELECT id, tenant, recipient, device, slot, ` + columns + ` FROM synchint.devices`
+	return `LATERAL (` + from + ` WHERE ctid = owner.device_row AND id + 0 = owner.device_id
+    UNION ALL ` + from + ` WHERE id = owner.device_id LIMIT 1) d`
+}
+
+// anyWatermark is read once a statement, and spares a product that never confirms a lookup per device.
+const anyWatermark = `(SELECT true FROM synchint.watermarks ORDER BY synced_at DESC LIMIT 1) IS NOT NULL`
 
 // A topic b is confirmed once its device has synced to its revision.
 const topicConfirmed = `coalesce((
     SELECT true FROM synchint.watermarks w
     WHERE w.device_id = b.device_id AND w.topic = b.topic AND w.revision >= b.revision LIMIT 1), false)`
+
+const maxTopics = `20000`
 
 // One closer works on a slot at a time, and the attempt's key catches the rare one that starts
 // from an older snapshot. Topics are frozen from what DELETE returns under their row locks; one
@@ -34,8 +39,7 @@ const topicConfirmed = `coalesce((
 //
 // The budget is the generic cell rate algorithm. Each attempt carries the budget before it, and
 // counts against it only once submitted, so an attempt that is never submitted needs no refund.
-const (
-	maxTopics = `20000`
+var (
 	closeHead = `
 WITH due AS (
     SELECT device_id, device_row, tenant FROM synchint.batch_topics
@@ -52,7 +56,7 @@ WITH due AS (
                 now() + least(greatest((now() - last.closed_at) / 2, interval '20 milliseconds'), interval '3 seconds')
             END AS previous_until
         FROM (SELECT DISTINCT ON (device_id) device_id, device_row FROM due ORDER BY device_id) owner
-        LEFT JOIN LATERAL (` + deviceOfOwner + `) d ON true
+        LEFT JOIN ` + deviceOfOwner(`ctid AS row, platform, pruned_revision, pruned_submitted_at, pruned_budget_at`) + ` ON true
         LEFT JOIN LATERAL (
             SELECT * FROM synchint.attempt_records a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
             ORDER BY a.batch_revision DESC LIMIT 1
@@ -102,7 +106,7 @@ WITH due AS (
         CASE WHEN count(origin_device) = count(*) AND min(origin_device) = max(origin_device) THEN min(origin_device) END AS origin_device,
         (array_agg(traceparent) FILTER (WHERE traceparent IS NOT NULL))[1:8] AS traceparents
     FROM taken b
-    WHERE device IS NOT NULL AND NOT ` + topicConfirmed + `
+    WHERE device IS NOT NULL AND NOT (` + anyWatermark + ` AND ` + topicConfirmed + `)
     GROUP BY device_id, row, tenant, recipient, device, batch_revision, whole_at
 ), ids AS MATERIALIZED (
     SELECT synchint.id_prefix(now()) || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14, 15) AS stem
