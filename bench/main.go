@@ -49,6 +49,8 @@ var workloads = []workload{
 	{name: "million", title: "One Notify to 1,000,000 recipients, beside a small tenant", runs: 1, measure: million},
 	{name: "aged", title: "The fan-out with 10x the devices and finished attempts stored", runs: 3, measure: agedFanOut},
 	{name: "startup", title: "Start-up", runs: 3, measure: startUp},
+	{name: "import", title: "Importing 1,000,000 devices", runs: 1, measure: importFile, onDemand: true},
+	{name: "limits", title: "The largest changes, under a cap on memory and time", runs: 1, measure: limits, onDemand: true},
 	{name: "backlog", title: "10 million changes waiting in the outbox", runs: 1, measure: backlog, onDemand: true},
 	{name: "soak", title: "Steady load with a short retention", runs: 1, measure: soak, onDemand: true},
 	{name: "history", title: "Reading with 10 million attempts stored", runs: 1, measure: history, onDemand: true},
@@ -147,7 +149,9 @@ func report(o options) {
 	fmt.Print(results.Summary(all))
 	for _, w := range workloads {
 		if i := slices.IndexFunc(all, func(r results.Result) bool { return r.Name == w.name }); i >= 0 {
-			fmt.Print("\n", all[i].Markdown())
+			figures := all[i]
+			figures.Targets = nil // the summary has them
+			fmt.Print("\n", figures.Markdown())
 		}
 	}
 	if o.chart != "" {
