@@ -47,7 +47,7 @@ lint: clients/js/node_modules examples/node_modules ## Lint all Go and TypeScrip
 	cd clients/js && npm run lint
 	cd examples && npm run lint
 
-chaos: ## Run the fault harness; ARGS='-seeds 200' for a long run
+chaos: ## Run the fault harness; ARGS='-seeds 210' for a long run
 	go run ./internal/chaos $(or $(ARGS),-short)
 
 bench: clients/js/node_modules ## Run the benchmarks beside their peers; ARGS=fanout for one

@@ -104,7 +104,7 @@ func (s *Service) Devices() *devices.Registry { return s.devices }
 // Notify reports a change in a transaction of its own, for a change that was not made in this
 // database. Prefer the package's Notify: a crash between the change and this call loses the hint.
 func (s *Service) Notify(ctx context.Context, intent Intent) error {
-	err := store.Caller(s.store.Call).Notify(ctx, intent, traceparent(ctx))
+	err := s.store.Notify(ctx, intent, traceparent(ctx))
 	if err == nil {
 		s.broker.WakeRelay()
 	}

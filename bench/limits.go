@@ -41,8 +41,8 @@ func limits(b *bench) {
 		{"SQL, one more", viaSQL, store.MaxRecipients + 1, 8, "at most 5000000"},
 		{"HTTP, 5,000,000 recipients", viaHTTP, store.MaxRecipients, 8, ""},
 		{"HTTP, one more", viaHTTP, store.MaxRecipients + 1, 8, "5000000"},
-		{"HTTP, 128 MiB of 256-byte ids", viaHTTP, 518_000, 256, ""},
-		{"HTTP, a larger body", viaHTTP, 520_000, 256, "413"},
+		{"HTTP, 64 MiB of 256-byte ids", viaHTTP, 259_000, 256, ""},
+		{"HTTP, a larger body", viaHTTP, 260_000, 256, "413"},
 	} {
 		recipients := ids(c.count, c.size)
 		ctx, cancel := context.WithTimeout(b.ctx, timeCap)

@@ -4,8 +4,8 @@ import "time"
 
 // docs/http-api.md states these limits.
 const (
-	// maxChangeBytes fits a million recipients with ids of 128 bytes.
-	maxChangeBytes = 128 << 20
+	// maxChangeBytes fits a million recipients with ids of 64 bytes.
+	maxChangeBytes = 64 << 20
 	// maxBodyBytes bounds every other body.
 	maxBodyBytes = 64 << 10
 	// largeBodyBytes is the size above which a change waits for one of maxLargeBodies turns.

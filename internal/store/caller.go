@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -122,4 +123,29 @@ func (s *Store) Call(ctx context.Context, result any, query string, args ...any)
 	return explainSchema(s.transact(ctx, asConfigured, func(batch *pgx.Batch) {
 		batch.Queue(query, args...).QueryRow(func(row pgx.Row) error { return row.Scan(result) })
 	}))
+}
+
+// partSize is a multiple of the 256 at which synchint.notify splits a sorted list, so a list sent in
+// parts has the same keys as one sent whole.
+const partSize = 64 * 256
+
+// Notify appends an intent in a transaction of its own. A long list goes in parts, since the driver
+// would hold several copies of the whole.
+func (s *Store) Notify(ctx context.Context, intent pipeline.Intent, traceparent string) error {
+	if len(intent.Recipients) <= partSize {
+		return Caller(s.Call).Notify(ctx, intent, traceparent)
+	}
+	if err := checkIntent(intent); err != nil {
+		return err
+	}
+	sorted := slices.Clone(intent.Recipients)
+	slices.Sort(sorted)
+	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		for intent.Recipients = range slices.Chunk(slices.Compact(sorted), partSize) {
+			if err := OnPgx(tx).Notify(ctx, intent, traceparent); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }

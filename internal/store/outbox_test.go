@@ -76,3 +76,15 @@ func TestRelayCapsTheWorkInFlight(t *testing.T) {
 	f.exec(`DELETE FROM synchint.parcels`)
 	assert.Positive(t, packed())
 }
+
+func TestAListSentInPartsHasTheKeysOfOneSentWhole(t *testing.T) {
+	f, long := newFixture(t), intent("doc", 1)
+	for i := range 40_000 {
+		long.Recipients = append(long.Recipients, fmt.Sprint([]string{"é", "Z", "a"}[i%3], i*7919%39_000))
+	}
+	f.notify(long)
+	whole := f.texts("key, size", "outbox")
+	f.exec(`DELETE FROM synchint.outbox`)
+	require.NoError(t, f.Notify(f.ctx, long, ""))
+	assert.Equal(t, whole, f.texts("key, size", "outbox"))
+}
