@@ -3,11 +3,14 @@ package revsync
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -170,8 +173,13 @@ func TestNATSFailsStartInPhaseSubscribe(t *testing.T) {
 			d := newDevice(t, time.Minute)
 			h := d.handle("notes", nil)
 			d.tamper.Store(&tamper)
-			require.ErrorContains(t, h.Start(t.Context()), cause)
-			assert.Equal(t, []Phase{PhaseSubscribe}, d.phases())
+			err, starts := h.Start(t.Context()), 1
+			// A client that answers the server's close frame can meet the closed socket before the reason.
+			for ; starts < 10 && (errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)); starts++ {
+				err = h.Start(t.Context())
+			}
+			require.ErrorContains(t, err, cause)
+			assert.Equal(t, slices.Repeat([]Phase{PhaseSubscribe}, starts), d.phases())
 
 			d.tamper.Store(nil)
 			require.NoError(t, h.Start(t.Context()))
