@@ -40,7 +40,7 @@ func (r *Registry) check(e Enrollment) (providers.Platform, error) {
 	}
 	platforms := slot.Provider.Info().Platforms
 	if len(platforms) == 0 {
-		platforms = []providers.Platform{providers.IOS, providers.Android, providers.Web}
+		platforms = providers.Platforms()
 	}
 	if e.Platform == "" && len(platforms) == 1 {
 		e.Platform = platforms[0]

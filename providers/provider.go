@@ -51,6 +51,9 @@ const (
 	Web     Platform = "web"
 )
 
+// Platforms lists them all.
+func Platforms() []Platform { return []Platform{IOS, Android, Web} }
+
 // Push is one try of one attempt. It has no payload: every push carries the same hint.
 type Push struct {
 	// ID is the attempt's id, for correlation only.

@@ -53,8 +53,10 @@ func main() {
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	switch {
-	case len(args) == 0 || args[0] == "help":
-		args = append(slices.Clone(args[min(len(args), 1):]), "--help")
+	case len(args) == 0:
+		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(slices.Clone(args[1:]), "--help")
 	case args[0] == "--version":
 		args = []string{"version"}
 	}

@@ -72,7 +72,7 @@ func (p *parser) row(c columns, cells []string) (row devices.Imported, err error
 	}
 	row.Platform = ParsePlatform(cmp.Or(v[platform], p.Platform))
 	if row.Slot = cmp.Or(v[slot], p.SlotByPlatform[string(row.Platform)], p.Slot); row.Slot == "" {
-		if !slices.Contains([]providers.Platform{"", providers.IOS, providers.Android, providers.Web}, row.Platform) {
+		if row.Platform != "" && !slices.Contains(providers.Platforms(), row.Platform) {
 			return row, errors.New("platform must be ios, android or web")
 		}
 		return row, errors.New("the row has no slot; fill it in, or pass --slot PLATFORM=NAME for the row's platform")
