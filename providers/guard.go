@@ -69,6 +69,11 @@ func (g *Guard) Post(ctx context.Context, sendBy time.Time, url string, header h
 		return Reply{Err: errNoRequest} // err quotes the URL
 	}
 	request.Header = header
+	return g.Do(sendBy, request)
+}
+
+// Do is Post for a request that is already built.
+func (g *Guard) Do(sendBy time.Time, request *http.Request) Reply {
 	return g.exchange(request, &gate{sendBy: sendBy})
 }
 

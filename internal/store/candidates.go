@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/synchint/synchint/pipeline"
+	"github.com/synchint/synchint/providers"
 )
 
 // The reasons for a denial that Go code also names. The others are in selectCandidates.
@@ -21,7 +22,9 @@ const (
 type Candidate struct {
 	pipeline.Ref
 	// Target has its name only, unless the candidate was loaded for sending.
-	Target   Target
+	Target Target
+	// Token is set by dispatch, once it has opened the target's.
+	Token    providers.Token
 	Identity int64
 	// Topics are those that the device has not confirmed.
 	Topics []string

@@ -7,18 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sideshow/apns2"
+	"github.com/sideshow/apns2/token"
 
 	"github.com/synchint/synchint/providers"
 )
 
 // maxTokenDigits is generous: tokens have 64 digits today, 160 on simulators, and Apple fixes no length.
 const maxTokenDigits = 1024
-
-// payload is boxed once, as apns2 takes it.
-var payload any = []byte(`{"aps":{"content-available":1},` + providers.HintFields + `}`)
 
 // Provider sends to one app in one environment.
 type Provider struct {
@@ -28,6 +27,7 @@ type Provider struct {
 	guard       *providers.Guard
 	signer      *signer   // nil with a certificate
 	notAfter    time.Time // the certificate's end; zero with a key
+	model       atomic.Pointer[model]
 }
 
 // New checks the configuration. It does no I/O.
@@ -82,36 +82,24 @@ func (p *Provider) Send(ctx context.Context, pushes []providers.Push) []provider
 func (p *Provider) Close() error { return p.guard.Close() }
 
 func (p *Provider) send(ctx context.Context, push providers.Push) providers.Outcome {
-	// apns2 puts the token into the URL unescaped.
 	if p.CheckToken(push.Token.Reveal()) != nil {
 		return providers.Outcome{Class: providers.RefusedFinal, Reason: providers.ReasonInvalidToken, PauseTarget: true}
 	}
-	client := apns2.Client{Host: p.endpoint, HTTPClient: p.guard.Client()}
+	var jwt *token.Token
 	if p.signer != nil {
 		var err error
-		if client.Token, err = p.signer.bearer(); err != nil {
+		if jwt, err = p.signer.bearer(); err != nil {
 			return providers.Unsent(providers.ReasonNoCredential)
 		}
 	}
 	now := time.Now()
-	reply := p.guard.Submit(ctx, push.SendBy, func(ctx context.Context) {
-		_, _ = client.PushWithContext(ctx, &apns2.Notification{
-			ApnsID:      push.ID.String(),
-			CollapseID:  providers.CollapseKey,
-			DeviceToken: push.Token.Reveal(),
-			Topic:       p.topic,
-			Expiration:  now.Add(push.WireTTL()),
-			Priority:    apns2.PriorityLow,
-			PushType:    apns2.PushTypeBackground,
-			Payload:     payload,
-		})
-	})
+	reply := p.guard.Do(push.SendBy, p.modelFor(jwt, now.Add(push.WireTTL())).requestFor(ctx, push))
 	outcome, reconnect := classify(reply, push.EnrolledAt, now)
 	if reconnect {
 		reply.DropConnection()
 	}
 	if outcome.Reason == apns2.ReasonExpiredProviderToken && p.signer != nil {
-		outcome.SlotWide = !p.signer.expired(client.Token)
+		outcome.SlotWide = !p.signer.expired(jwt)
 	}
 	return outcome
 }

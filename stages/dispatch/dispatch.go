@@ -162,7 +162,7 @@ func (d *Dispatcher) submit(ctx context.Context, refs []pipeline.Ref, retire []u
 	if err != nil {
 		return 0, err
 	}
-	tokens := d.openTokens(&result.Checked)
+	d.openTokens(&result.Checked)
 	if !ready {
 		result.Defer(0, "provider_not_ready")
 	}
@@ -175,13 +175,12 @@ func (d *Dispatcher) submit(ctx context.Context, refs []pipeline.Ref, retire []u
 	claimed, err := d.commit(ctx, submission, checkedAt.Add(sendWindow))
 	if err != nil {
 		// The commit may yet land. These outcomes then apply, and otherwise match no claim.
-		unsent := request{claim: submission.Claim, candidates: submission.Allowed}
-		d.outcomes.add(unsent.outcomes(repeat(notSent, len(unsent.candidates))))
+		d.newFlight(submission.Claim, submission.Allowed).land(0, repeat(notSent, len(submission.Allowed)))
 		return 0, err
 	}
 	d.checks.Count(submission.Checked)
-	for _, candidates := range batches(claimed, d.info.MaxBatch) {
-		d.start(request{claim: submission.Claim, probe: probe, candidates: candidates, pushes: d.pushes(candidates, tokens, checkedAt)})
+	if len(claimed) > 0 {
+		d.launch(submission.Claim, claimed, checkedAt, probe)
 	}
 	return len(claimed), nil
 }
@@ -198,12 +197,13 @@ func (d *Dispatcher) ready(ctx context.Context) bool {
 }
 
 // openTokens leaves allowed only the attempts whose token opens.
-func (d *Dispatcher) openTokens(checked *store.Checked) map[uuid.UUID]providers.Token {
-	tokens, opened := make(map[uuid.UUID]providers.Token, len(checked.Allowed)), checked.Allowed[:0]
+func (d *Dispatcher) openTokens(checked *store.Checked) {
+	opened := checked.Allowed[:0]
 	for _, candidate := range checked.Allowed {
 		switch token, err := d.config.Keyset.Open(candidate.Target.SealedToken); {
 		case err == nil:
-			tokens[candidate.Attempt], opened = token, append(opened, candidate)
+			candidate.Token = token
+			opened = append(opened, candidate)
 		case errors.Is(err, devices.ErrKeyMissing): // a rotation may not have reached this replica yet
 			checked.Deferred = append(checked.Deferred, store.Held{Ref: candidate.Ref, Reason: "key_missing"})
 		default:
@@ -211,7 +211,6 @@ func (d *Dispatcher) openTokens(checked *store.Checked) map[uuid.UUID]providers.
 		}
 	}
 	checked.Allowed = opened
-	return tokens
 }
 
 // commit repeats the guarded write after an error, because a re-read could not tell a failed

@@ -3,7 +3,9 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,9 +39,9 @@ func newHandoff(db *store.Store, publisher pipeline.Publisher, sends *metrics.Se
 	return &handoff{store: db, publisher: publisher, sends: sends, logger: logger, added: pipeline.NewSignal()}
 }
 
-func (h *handoff) add(outcomes []pipeline.Outcome) {
+func (h *handoff) add(outcomes iter.Seq[pipeline.Outcome]) {
 	h.mu.Lock()
-	h.pending = append(h.pending, outcomes...)
+	h.pending = slices.AppendSeq(h.pending, outcomes)
 	h.mu.Unlock()
 	h.added.Send()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -11,7 +12,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/synchint/synchint/internal/store"
-	"github.com/synchint/synchint/pipeline"
 	"github.com/synchint/synchint/providers"
 )
 
@@ -23,34 +23,31 @@ var notSent = providers.Outcome{Class: providers.Refused, Reason: providers.Reas
 
 // request is one call of Provider.Send, already committed as submitted.
 type request struct {
-	claim      uuid.UUID
-	probe      bool
-	candidates []store.Candidate
-	pushes     []providers.Push
+	*flight
+	probe bool
+	// from is the index in the flight of the first of pushes.
+	from   int
+	pushes []providers.Push
 }
 
-// batches splits candidates into the sets that may share a request.
-func batches(candidates []store.Candidate, maxBatch int) (sets [][]store.Candidate) {
-	if maxBatch > 1 {
-		slices.SortStableFunc(candidates, func(a, b store.Candidate) int { return cmp.Compare(a.Target.Group, b.Target.Group) })
+// launch starts sending what a submission claimed, in requests of one group each.
+func (d *Dispatcher) launch(claim uuid.UUID, claimed []store.Candidate, checkedAt time.Time, probe bool) {
+	if d.info.MaxBatch > 1 {
+		slices.SortStableFunc(claimed, func(a, b store.Candidate) int { return cmp.Compare(a.Target.Group, b.Target.Group) })
 	}
-	for len(candidates) > 0 {
-		size := 1
-		for size < min(maxBatch, len(candidates)) && candidates[size].Target.Group == candidates[0].Target.Group {
-			size++
-		}
-		sets, candidates = append(sets, candidates[:size]), candidates[size:]
-	}
-	return sets
-}
-
-func (d *Dispatcher) pushes(candidates []store.Candidate, tokens map[uuid.UUID]providers.Token, checkedAt time.Time) []providers.Push {
-	pushes := make([]providers.Push, len(candidates))
-	for i, c := range candidates {
-		pushes[i] = providers.Push{ID: c.Attempt, Token: tokens[c.Attempt], Platform: c.Target.Platform, Group: c.Target.Group,
+	pushes := make([]providers.Push, len(claimed))
+	for i := range claimed {
+		c := &claimed[i]
+		pushes[i] = providers.Push{ID: c.Attempt, Token: c.Token, Platform: c.Target.Platform, Group: c.Target.Group,
 			EnrolledAt: c.Target.EnrolledAt, TTL: d.config.Slot.HoldFor(), SendBy: checkedAt.Add(min(sendWindow, c.Remaining))}
 	}
-	return pushes
+	flight := d.newFlight(claim, claimed)
+	for from, to := 0, 1; from < len(pushes); to++ {
+		if to == len(pushes) || to-from >= d.info.MaxBatch || pushes[to].Group != pushes[from].Group {
+			d.start(request{flight, probe, from, pushes[from:to:to]})
+			from = to
+		}
+	}
 }
 
 // start never waits. Senders are reused because growing a new goroutine's stack to the depth of an
@@ -60,36 +57,45 @@ func (d *Dispatcher) start(first request) {
 	select {
 	case d.idle <- first:
 	default:
-		go func() {
-			for next := first; ; {
-				d.send(next)
-				select {
-				case next = <-d.idle:
-				case <-d.stopping.Done():
-					return
-				}
-			}
-		}()
+		go d.sender(first)
+	}
+}
+
+// stackPadding deepens each sender's stack. Go sizes a new goroutine's stack by the average in use,
+// and net/http starts one per request; with shallow senders, each would be grown and copied twice.
+const stackPadding = 6 << 10
+
+func (d *Dispatcher) sender(next request) {
+	var padding [stackPadding]byte
+	defer runtime.KeepAlive(&padding)
+	for {
+		d.send(next)
+		select {
+		case next = <-d.idle:
+		case <-d.stopping.Done():
+			return
+		}
 	}
 }
 
 func (d *Dispatcher) send(r request) {
 	defer d.sending.Done()
 	endSpans := d.startSpans(r)
-	results := d.call(r.pushes)
+	results := d.call(r.ctx, r.pushes)
 	for i := range results {
 		d.clean(&results[i], r.pushes[i].Token)
 	}
 	endSpans(results)
 	// The breaker hears first, so that the capacity is not spent on the same outage again.
 	d.breaker.observe(results, r.probe)
-	d.outcomes.add(r.outcomes(results))
+	r.land(r.from, results)
 	d.capacity.give(len(r.pushes))
 }
 
 // call returns one outcome per push, whatever the provider does.
-func (d *Dispatcher) call(pushes []providers.Push) (results []providers.Outcome) {
-	if now := time.Now(); slices.ContainsFunc(pushes, func(p providers.Push) bool { return now.After(p.SendBy) }) {
+func (d *Dispatcher) call(ctx context.Context, pushes []providers.Push) (results []providers.Outcome) {
+	now := time.Now()
+	if slices.ContainsFunc(pushes, func(p providers.Push) bool { return now.After(p.SendBy) }) {
 		return repeat(notSent, len(pushes))
 	}
 	defer func() {
@@ -99,9 +105,7 @@ func (d *Dispatcher) call(pushes []providers.Push) (results []providers.Outcome)
 			results = repeat(providers.Outcome{Reason: "provider_panic"}, len(pushes))
 		}
 	}()
-	ctx, cancel := context.WithTimeout(context.Background(), d.config.Delivery.SendTimeout)
-	defer cancel()
-	defer d.sends.Time(time.Now())
+	defer d.sends.Time(now)
 	if results = d.config.Slot.Provider.Send(ctx, pushes); len(results) != len(pushes) {
 		return repeat(providers.Outcome{Reason: "wrong_outcome_count"}, len(pushes))
 	}
@@ -126,15 +130,6 @@ func (d *Dispatcher) clean(result *providers.Outcome, token providers.Token) {
 	} else {
 		result.Ticket = ""
 	}
-}
-
-func (r request) outcomes(results []providers.Outcome) []pipeline.Outcome {
-	outcomes := make([]pipeline.Outcome, len(results))
-	for i, c := range r.candidates {
-		outcomes[i] = pipeline.Outcome{Ref: c.Ref, Claim: r.claim, Outcome: results[i],
-			Tenant: c.Target.Tenant, Recipient: c.Target.Recipient, Device: c.Target.Device}
-	}
-	return outcomes
 }
 
 func repeat(outcome providers.Outcome, count int) []providers.Outcome {

@@ -15,7 +15,8 @@ import (
 // coalesced several is a child of the first and links to the others. One with none gets no span.
 func (d *Dispatcher) startSpans(r request) (end func([]providers.Outcome)) {
 	var spans map[int]trace.Span
-	for i, c := range r.candidates {
+	for i := range r.pushes {
+		c := &r.candidates[r.from+i]
 		if len(c.Traceparents) == 0 {
 			continue
 		}
