@@ -77,21 +77,28 @@ func history(b *bench) {
 }
 
 // storeAttempts gives every device an equal share of finished attempts, closed over a span of
-// time that ended a day ago. One in a thousand is quarantined.
+// time that ended a day ago. They closed ten at a time, and one closing in a thousand is quarantined.
 func (b *bench) storeAttempts(db *database, count int, span time.Duration) {
 	b.progress("storing %d attempts", count)
 	db.exec(`
-		INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
-			updated_at, state, tries, max_tries, submitted_at, generation, budget_at, quarantined_at, tenant, slot, topics, revisions)
-		SELECT (synchint.id_prefix(at) || '70008' || lpad(to_hex(n), 15, '0'))::uuid, first + n % devices, n / devices + 1, 0,
-			at, at + interval '1 hour', n, at,
-			CASE WHEN n % 1000 = 0 THEN 'quarantined' ELSE 'accepted' END::synchint.attempt_state, 1, 5, at, 1, at,
-			CASE WHEN n % 1000 = 0 THEN at END, $2, $3, ARRAY['doc-' || n % 10000], ARRAY[1]
-		FROM (SELECT min(id) AS first, count(*) AS devices FROM synchint.devices) enrolled,
-			generate_series(0, $1::bigint - 1) n,
-			LATERAL (SELECT now() - interval '1 day' - $4::interval * ($1::bigint - n) / $1::bigint AS at) closed`,
+		WITH closing AS (
+			SELECT c, at, synchint.id_prefix(at) || '70008' || lpad(to_hex(c), 11, '0') AS stem, c % 1000 = 0 AS quarantined
+			FROM generate_series(0, $1::bigint / 10 - 1) c,
+				LATERAL (SELECT now() - interval '1 day' - $4::interval * ($1::bigint - c * 10) / $1::bigint AS at) closed
+		), recorded AS (
+			INSERT INTO synchint.attempt_records (id, device_id, batch_revision, closed_at, request_hash, budget_at,
+				quarantined_at, tenant, topics, revisions)
+			SELECT synchint.nth_id(stem, n % 10), first + n % devices, n / devices + 1, at, n, at,
+				CASE WHEN quarantined THEN at END, $2, ARRAY['doc-' || n % 10000], ARRAY[1]
+			FROM closing, generate_series(c * 10, c * 10 + 9) n,
+				(SELECT min(id) AS first, count(*) AS devices FROM synchint.devices) enrolled
+		)
+		INSERT INTO synchint.attempt_spans (first_id, last_id, identity, closed_at, deadline, updated_at, state, tries, max_tries,
+			submitted_at, slot)
+		SELECT synchint.nth_id(stem, 0), synchint.nth_id(stem, 9), 0, at, at + interval '1 hour', at,
+			CASE WHEN quarantined THEN 'quarantined' ELSE 'accepted' END::synchint.attempt_state, 1, 5, at, $3 FROM closing`,
 		count, mainTenant, apns, span)
-	db.exec("VACUUM (ANALYZE) synchint.attempt_records")
+	db.exec("VACUUM (ANALYZE) synchint.attempt_records, synchint.attempt_spans")
 	// A deployment would have tallied them for the console as they finished, not during the measurement.
 	for tallies, behind := store.New(db.Pool), true; behind; {
 		behind = must(tallies.Tally(b.ctx, time.Minute, 7*24*time.Hour, 1000)).Behind

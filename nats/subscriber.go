@@ -19,10 +19,10 @@ const (
 	// Only the server ends a pull, since a parcel on its way to one that we gave up would be
 	// stranded for ackWait. So this is also how long an idle stage takes to stop.
 	pullWait = 500 * time.Millisecond
-	// A stage that is behind takes small parcels together, up to these bounds, and so spends its
-	// fixed cost once. It never waits for more to arrive.
+	// joinParcels bounds the parcels that a stage takes together, beside its own JoinBytes.
 	joinParcels = 64
-	joinBytes   = 16 << 10
+	// gatherGap is the silence that ends a Gather. The relay may be waiting for what is held.
+	gatherGap = 20 * time.Millisecond
 )
 
 // subscriber is a message.Subscriber that prefetches nothing, keeps a slow handler's parcel
@@ -86,13 +86,10 @@ func (s subscriber) pull(ctx context.Context, consumer jetstream.Consumer, out c
 	if len(held) == 0 {
 		return err
 	}
-	if more := min(int(held[0].meta.NumPending), joinParcels-1, joinBytes/(len(held[0].Data())+1)-1); more > 0 {
-		extra, _ := collect(consumer.FetchNoWait(more)) // a failure shows at the next pull
-		held = append(held, extra...)
-	}
+	held = s.join(consumer, held)
 	caughtUp := held[len(held)-1].meta.NumPending == 0
 	for len(held) > 0 {
-		count := joinable(held)
+		count := s.joinable(held)
 		s.settle(held[:count], ctx.Err() == nil && s.handle(ctx, held, count, out))
 		held = held[count:]
 	}
@@ -100,6 +97,27 @@ func (s subscriber) pull(ctx context.Context, consumer jetstream.Consumer, out c
 		pipeline.Sleep(ctx, s.stage.Rest)
 	}
 	return nil
+}
+
+// join adds to a first parcel those that are waiting, and those that come during the stage's Gather.
+func (s subscriber) join(consumer jetstream.Consumer, held []delivery) []delivery {
+	until, size := time.Now().Add(s.stage.Gather()), len(held[0].Data())
+	for {
+		room := min(joinParcels-len(held), (s.stage.JoinBytes-size)/(size/len(held)+1))
+		var more []delivery // a failure to fetch shows at the next pull
+		switch waiting := int(held[len(held)-1].meta.NumPending); {
+		case room > 0 && waiting > 0:
+			more, _ = collect(consumer.FetchNoWait(min(room, waiting)))
+		case room > 0 && time.Now().Before(until):
+			more, _ = collect(consumer.Fetch(1, jetstream.FetchMaxWait(gatherGap)))
+		}
+		if len(more) == 0 {
+			return held
+		}
+		for _, parcel := range more {
+			held, size = append(held, parcel), size+len(parcel.Data())
+		}
+	}
 }
 
 func collect(batch jetstream.MessageBatch, err error) ([]delivery, error) {
@@ -117,10 +135,10 @@ func collect(batch jetstream.MessageBatch, err error) ([]delivery, error) {
 
 // joinable counts the leading parcels that may go as one. A redelivered one goes alone, so that a
 // bad parcel cannot hold back its neighbours twice.
-func joinable(held []delivery) int {
+func (s subscriber) joinable(held []delivery) int {
 	size := 0
 	for i, parcel := range held {
-		if size += len(parcel.Data()); size > joinBytes || parcel.meta.NumDelivered > 1 || len(parcel.Data()) == 0 {
+		if size += len(parcel.Data()); size > s.stage.JoinBytes || parcel.meta.NumDelivered > 1 || len(parcel.Data()) == 0 {
 			return max(i, 1)
 		}
 	}

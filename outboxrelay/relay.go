@@ -31,7 +31,7 @@ const (
 	restPerRecipient = 70 * time.Microsecond
 	maxRest          = 8 * time.Millisecond
 	// maxInFlight caps the recipients queued for coalesce, and so how long a newcomer waits there.
-	maxInFlight = 8 * pipeline.MaxItems
+	maxInFlight = 16 * pipeline.MaxItems
 	maxParcels  = 16
 )
 

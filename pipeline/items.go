@@ -47,6 +47,8 @@ type Outcome struct {
 	Tenant    string
 	Recipient string
 	Device    string
+	// Generation is the enrollment that the try went to. No later one is touched by its outcome.
+	Generation int64
 	providers.Outcome
 }
 
@@ -72,6 +74,7 @@ func (o *Outcome) fields(c *codec) {
 	c.text(&o.Tenant)
 	c.text(&o.Recipient)
 	c.text(&o.Device)
+	number(c, &o.Generation)
 	number(c, &o.Class)
 	c.text(&o.Reason)
 	number(c, &o.RetryAfter)

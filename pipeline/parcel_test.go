@@ -20,7 +20,7 @@ var (
 	sampleRef    = Ref{Attempt: uuid.MustParse("019b7fff-0000-7000-8000-000000000002"), Try: 2, Slot: "ios"}
 	sampleIntent = Intent{Tenant: "acme", Topic: "doc é", Revision: math.MaxUint64, Recipients: []string{"a", "b"},
 		Origin: Origin{"a", "mac"}, NotifiedAt: time.UnixMicro(1_800_000_000_000_001).UTC()}
-	sampleOutcome = Outcome{Ref: sampleRef, Claim: rowID, Tenant: "acme", Recipient: "b", Device: "phone", Outcome: providers.Outcome{
+	sampleOutcome = Outcome{Ref: sampleRef, Claim: rowID, Tenant: "acme", Recipient: "b", Device: "phone", Generation: 7, Outcome: providers.Outcome{
 		Class: providers.Refused, Reason: "Busy", RetryAfter: time.Minute, SlotWide: true, Uncharged: true, Group: "g", Ticket: "t"}}
 )
 
@@ -28,7 +28,7 @@ var (
 func TestFormatVersion1IsPinned(t *testing.T) {
 	pinned(t, Intents, sampleIntent, "5348010000003bb8b2e5a90100000000000040008000000000000001010461636d6506646f6320c3a9ffffffffffffffffff0102016101620161036d61638180e2c4f2a29903")
 	pinned(t, Closed, sampleRef, "5348010000002765903162010000000000004000800000000000000101019b7fff0000700080000000000000020203696f73")
-	pinned(t, Outcomes, sampleOutcome, "5348010000005792a63f00010000000000004000800000000000000101019b7fff0000700080000000000000020203696f73000000000000400080000000000000010461636d6501620570686f6e6503044275737980b09dc2df0101000101670174")
+	pinned(t, Outcomes, sampleOutcome, "53480100000058d62ef47e010000000000004000800000000000000101019b7fff0000700080000000000000020203696f73000000000000400080000000000000010461636d6501620570686f6e650703044275737980b09dc2df0101000101670174")
 }
 
 func pinned[T any](t *testing.T, feed Feed[T], item T, want string) {

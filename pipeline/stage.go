@@ -27,6 +27,12 @@ type Stage struct {
 	// Rest is how long a worker that has caught up waits before it looks again. Under steady
 	// traffic it trades that much latency for fewer, larger parcels. NewStage sets none.
 	Rest time.Duration
+	// JoinBytes bounds the waiting parcels that a worker takes as one, to spend its fixed cost once.
+	// NewStage sets 16 KiB.
+	JoinBytes int
+	// Gather says how long a worker that has a parcel may wait for more, as long as they keep
+	// coming. It is for times when the delay costs nothing. NewStage's says none.
+	Gather func() time.Duration
 
 	name    string
 	subject string
@@ -36,13 +42,14 @@ type Stage struct {
 // NewStage returns a stage that reads a feed. A name that the broker has not seen starts at the
 // oldest parcel in the stream.
 func NewStage[T any](name string, in Feed[T], handler Handler[T]) Stage {
-	return Stage{Workers: 1, name: name, subject: in.subject, handle: func(ctx context.Context, payload []byte) (int, error) {
+	handle := func(ctx context.Context, payload []byte) (int, error) {
 		parcel, err := in.Decode(payload)
 		if err != nil {
 			return 0, err
 		}
 		return len(parcel.Items), handler(ctx, parcel)
-	}}
+	}
+	return Stage{Workers: 1, JoinBytes: 16 << 10, Gather: func() time.Duration { return 0 }, name: name, subject: in.subject, handle: handle}
 }
 
 // Name is also the name of the stage's consumer.

@@ -119,8 +119,8 @@ SELECT concat_ws(', ',
     nullif((SELECT count(*) FROM synchint.parcels), 0) || ' parcels',
     nullif((SELECT count(*) FROM synchint.batch_topics), 0) || ' topics in open batches',
     (SELECT string_agg(n || ' attempts ' || state, ', ') FROM (
-        SELECT state, count(*) AS n FROM synchint.attempt_records
-        WHERE id >= synchint.first_id_at($1) AND state IN ('registered', 'prepared', 'submitted', 'refused') GROUP BY state) a))`
+        SELECT state, count(*) AS n FROM synchint.attempt_states
+        WHERE id >= synchint.first_id_at($1) AND synchint.unfinished(state) GROUP BY state) a))`
 
 // awaitConvergence waits until no work is left.
 func (db *database) awaitConvergence(ctx context.Context, h *history) error {

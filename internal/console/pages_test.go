@@ -113,7 +113,7 @@ func TestQuarantineIsPaged(t *testing.T) {
 		r.enroll("acme", "ada", strconv.Itoa(i), "ios", providers.Accepted)
 	}
 	r.change("acme", "notes", "ada")
-	r.exec(`UPDATE synchint.attempt_records SET state = 'quarantined', quarantined_at = now()`)
+	r.exec(`UPDATE synchint.attempt_spans SET state = 'quarantined'`)
 	u := r.signIn(acmeKey)
 
 	first := u.get("/quarantine").body

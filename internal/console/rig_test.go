@@ -110,7 +110,7 @@ func (r *rig) change(tenant, topic, recipient string) []store.Attempt {
 	require.NoError(r, r.config.Service.Notify(r.Context(),
 		synchint.Intent{Tenant: tenant, Topic: topic, Revision: r.revision.Add(1), Recipients: []string{recipient}}))
 	r.await(`NOT EXISTS (SELECT FROM synchint.outbox UNION ALL SELECT FROM synchint.parcels UNION ALL SELECT FROM synchint.batch_topics
-		UNION ALL SELECT FROM synchint.attempt_records WHERE synchint.counted_as(state) IS NULL)`)
+		UNION ALL SELECT FROM synchint.attempt_states WHERE synchint.unfinished(state))`)
 	page, err := store.New(r.pool).ListAttempts(r.Context(), store.AttemptFilter{Tenant: tenant, Recipient: recipient})
 	require.NoError(r, err)
 	return page.Attempts

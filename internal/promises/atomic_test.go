@@ -101,7 +101,7 @@ func TestCrashBetweenPreparesCommitAndItsPublishIsRepairedByRedelivery(t *testin
 	w.edit("ann")
 	w.awaitCount(1, "synchint.parcels WHERE feed = 'closed' AND sequence IS NOT NULL")
 	stop()
-	w.exec(`UPDATE synchint.attempt_records SET state = 'prepared'`)
+	w.exec(`UPDATE synchint.attempt_spans SET state = 'prepared'`)
 
 	w.start("prepare", "dispatch", "receipts")
 	w.await("ann accepted 1")

@@ -166,7 +166,7 @@ func TestASlowAuthorityIsAskedSmallerSets(t *testing.T) {
 	w.edit(recipients...)
 	w.awaitCount(len(recipients), "synchint.attempts WHERE reason = 'authority_unavailable'")
 
-	w.exec(`DELETE FROM synchint.breakers; UPDATE synchint.attempt_records SET due_at = now()`) // so that all return in one parcel
+	w.exec(`DELETE FROM synchint.breakers; UPDATE synchint.attempt_spans SET due_at = now()`) // so that all return in one parcel
 	w.start("sweeper")
 	w.awaitCount(len(recipients), "synchint.attempts WHERE state = 'prepared'")
 	assert.Equal(t, 1, strings.Count(w.log.String(), "the authority failed"))

@@ -72,7 +72,7 @@ func (w *world) holdAcceptances() *gate {
 func (db *database) onCommit(state, body string) {
 	db.t.Helper()
 	db.exec(`CREATE FUNCTION on_commit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ` + body + `; RETURN NULL; END $$;
-		CREATE CONSTRAINT TRIGGER on_commit AFTER UPDATE ON synchint.attempt_records INITIALLY DEFERRED
+		CREATE CONSTRAINT TRIGGER on_commit AFTER UPDATE ON synchint.attempt_spans INITIALLY DEFERRED
 		FOR EACH ROW WHEN (NEW.state = '` + state + `') EXECUTE FUNCTION on_commit()`)
 }
 

@@ -55,8 +55,11 @@ var withdrawals = map[string]withdrawal{
 	"suppressed": {ending: "denied 0 suppressed", apply: byPreferences(devices.Preferences{SuppressedUntil: time.Now().Add(24 * time.Hour)})},
 	"logged-out": {ending: "denied 0 enrollment_expired", apply: byPreferences(devices.Preferences{ExpiresAt: time.Now().Add(-time.Hour)})},
 	"synced":     {ending: "denied 0 synced", apply: func(w *world, recipient string) { w.synced(recipient, "doc", w.revision) }},
-	"stale":      {ending: "expired 0 deadline_passed", apply: bySQL(`UPDATE synchint.attempt_records SET deadline = now()` + ofRecipient)},
-	"origin":     {ending: "denied 0 origin", apply: bySQL(`UPDATE synchint.attempt_records SET origin_device = 'phone'` + ofRecipient)},
+	"stale": {ending: "expired 0 deadline_passed", apply: func(w *world, recipient string) {
+		w.exec(`SELECT synchint.cut_spans(ARRAY[id], ARRAY[id]) FROM synchint.attempts WHERE recipient = $1`, recipient)
+		w.exec(`UPDATE synchint.attempt_spans SET deadline = now() WHERE last_id = (SELECT id FROM synchint.attempts WHERE recipient = $1)`, recipient)
+	}},
+	"origin": {ending: "denied 0 origin", apply: bySQL(`UPDATE synchint.attempt_records SET origin_device = 'phone'` + ofRecipient)},
 	"removed": {ending: "denied 0 not_enrolled", apply: func(w *world, recipient string) {
 		require.NoError(w.t, w.devices().Remove(w.ctx, phoneOf(recipient)))
 	}},
@@ -67,7 +70,7 @@ var withdrawals = map[string]withdrawal{
 	"dead": {ending: "denied 0 token_dead", apply: bySQL(
 		`UPDATE synchint.devices SET state = 'dead', sealed_token = NULL, key_id = NULL WHERE recipient = $1`)},
 	"paused": {ending: "denied 0 paused", apply: bySQL(
-		`UPDATE synchint.devices SET paused_identity = (SELECT max(identity) FROM synchint.attempt_records) WHERE recipient = $1`)},
+		`UPDATE synchint.devices SET paused_identity = (SELECT max(identity) FROM synchint.attempt_spans) WHERE recipient = $1`)},
 	"tampered": {ending: "denied 0 request_hash_mismatch", only: "prepare", apply: bySQL(
 		`UPDATE synchint.attempt_records SET topics = '{other}'` + ofRecipient)},
 	"copied-token": {ending: "denied 0 token_unreadable", only: "dispatch", apply: bySQL(

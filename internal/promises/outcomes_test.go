@@ -60,7 +60,7 @@ func TestDispatchTakesNoNewWorkWhileItHoldsTooManyOutcomes(t *testing.T) {
 	require.LessOrEqual(t, w.submissions(), held+3*concurrency, "those in flight, and what each of two workers had begun")
 
 	w.exec(`DELETE FROM broken`)
-	w.awaitCount(len(recipients), "synchint.attempt_records WHERE state = 'accepted'")
+	w.awaitCount(len(recipients), "synchint.attempts WHERE state = 'accepted'")
 	assert.Equal(t, len(recipients), w.submissions())
 }
 

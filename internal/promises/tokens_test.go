@@ -115,11 +115,11 @@ func TestExpoReceiptsOutliveARestart(t *testing.T) {
 	stop()
 
 	w.enrollIn("expo", "renewed")
-	w.exec(`UPDATE synchint.attempt_records SET poll_at = now() WHERE poll_at IS NOT NULL`)
+	w.exec(`UPDATE synchint.attempt_spans SET poll_at = now() WHERE poll_at IS NOT NULL`)
 	w.start()
 	w.await("dead rejected 1 DeviceNotRegistered", "fine accepted 1", "pending accepted 1", "renewed rejected 1 DeviceNotRegistered")
 	assert.Equal(t, []string{"fine", "pending", "renewed"}, w.withTokens())
-	assert.Equal(t, 1, w.count("synchint.attempt_records WHERE poll_at IS NOT NULL"))
+	assert.Equal(t, 1, w.count("synchint.attempt_spans WHERE poll_at IS NOT NULL"))
 	assert.Equal(t, len(all), w.submissions())
 }
 

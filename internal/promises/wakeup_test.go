@@ -21,7 +21,8 @@ func (w *world) pace(change func(*synchint.Pace)) {
 // elapse moves what pacing depends on into the past.
 func (db *database) elapse(d time.Duration) {
 	db.t.Helper()
-	db.exec(`UPDATE synchint.attempt_records SET submitted_at = submitted_at - $1::interval, budget_at = budget_at - $1::interval`, d)
+	db.exec(`UPDATE synchint.attempt_spans SET submitted_at = submitted_at - $1::interval`, d)
+	db.exec(`UPDATE synchint.attempt_records SET budget_at = budget_at - $1::interval`, d)
 	db.exec(`UPDATE synchint.batch_topics SET due_at = due_at - $1::interval`, d)
 }
 

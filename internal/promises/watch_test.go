@@ -73,8 +73,8 @@ func (db *database) awaitRetries(want ...string) {
 }
 
 func (db *database) skipBackoffs() {
-	db.exec(`UPDATE synchint.attempt_records SET due_at = now() WHERE id IN (
-		SELECT id FROM synchint.attempt_records WHERE due_at > now() FOR UPDATE SKIP LOCKED)`)
+	db.exec(`UPDATE synchint.attempt_spans SET due_at = now() WHERE last_id IN (
+		SELECT last_id FROM synchint.attempt_spans WHERE due_at > now() FOR UPDATE SKIP LOCKED)`)
 }
 
 func (db *database) awaitDoing(meanwhile func(), want []string) {
@@ -160,7 +160,7 @@ func (w *world) drain() {
 		require.NoError(w.t, consumers.Err())
 		return idle && w.count(`(SELECT FROM synchint.outbox UNION ALL SELECT FROM synchint.parcels
 			UNION ALL SELECT FROM synchint.batch_topics WHERE due_at <= now() OR held_for = 'previous_attempt'
-			UNION ALL SELECT FROM synchint.attempt_records WHERE due_at IS NOT NULL) work`) == 0 &&
+			UNION ALL SELECT FROM synchint.attempt_spans WHERE due_at IS NOT NULL) work`) == 0 &&
 			w.stream().CachedInfo().State.LastSeq == stream.CachedInfo().State.LastSeq
 	})
 }

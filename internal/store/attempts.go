@@ -34,14 +34,14 @@ func (c *Checked) Defer(index int, reason string) {
 }
 
 func (c Checked) queueHeld(batch *pgx.Batch) {
-	queue := func(sql string, held []Held) {
+	queue := func(sql string, held []Held, alike func(a, b *Held) bool) {
 		if len(held) > 0 {
-			spans := spansOf(held, func(h *Held) *pipeline.Ref { return &h.Ref }, func(a, b *Held) bool { return a.Reason == b.Reason })
-			batch.Queue(sql, spans.args(column(spans.heads, func(h *Held) string { return h.Reason }))...)
+			spans := spansOf(held, func(h *Held) *pipeline.Ref { return &h.Ref }, alike)
+			spans.queue(batch, sql, column(spans.heads, func(h *Held) string { return h.Reason }))
 		}
 	}
-	queue(markDenied, c.Denied)
-	queue(markDeferred, c.Deferred)
+	queue(markDenied, c.Denied, func(a, b *Held) bool { return a.Reason == b.Reason })
+	queue(markDeferred, c.Deferred, func(_, _ *Held) bool { return false }) // each gets a wait of its own
 }
 
 func (c Checked) allowedSpans() spans[Candidate] {
@@ -58,7 +58,7 @@ func (s *Store) Prepare(ctx context.Context, checked Checked, rows []uuid.UUID) 
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
 		forward = map[string][]uuid.UUID{}
 		checked.queueHeld(batch)
-		batch.Queue(markPrepared, checked.allowedSpans().args()...)
+		checked.allowedSpans().queue(batch, markPrepared)
 		queueRetire(batch, rows)
 		batch.Queue(forwardParcels, pgIDs(rows)).Query(func(rows pgx.Rows) error {
 			var (
@@ -89,7 +89,8 @@ type Submission struct {
 // Submit durably marks the allowed attempts submitted, and returns those that bear the claim.
 // Only they may be sent, once. After an error none may.
 func (s *Store) Submit(ctx context.Context, submission Submission) (claimed []Candidate, err error) {
-	var indexes []int
+	type stretch struct{ First, Last int }
+	var stretches []stretch
 	setup := durable
 	if len(submission.Allowed) == 0 {
 		setup = redoable
@@ -97,18 +98,14 @@ func (s *Store) Submit(ctx context.Context, submission Submission) (claimed []Ca
 	err = s.transact(ctx, setup, func(batch *pgx.Batch) {
 		submission.queueHeld(batch)
 		if len(submission.Allowed) > 0 {
-			generations := column(submission.Allowed, func(c *Candidate) int64 { return c.Target.Generation })
-			batch.Queue(markSubmitted, submission.allowedSpans().args(generations, pgID(submission.Claim), interval(submission.StaleAfter))...).
-				Query(into(&indexes, pgx.RowTo[int]))
+			submission.allowedSpans().queue(batch, markSubmitted, pgID(submission.Claim), interval(submission.StaleAfter)).
+				Query(into(&stretches, pgx.RowToStructByPos[stretch]))
 		}
 		queueRetire(batch, submission.Rows)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if len(indexes) == len(submission.Allowed) {
-		return submission.Allowed, nil
-	}
-	slices.Sort(indexes)
-	return column(indexes, func(index *int) Candidate { return submission.Allowed[*index] }), nil
+	slices.SortFunc(stretches, func(a, b stretch) int { return a.First - b.First })
+	return slices.Concat(column(stretches, func(s *stretch) []Candidate { return submission.Allowed[s.First : s.Last+1] })...), nil
 }

@@ -18,14 +18,17 @@ WITH retired AS (
     INSERT INTO synchint.intent_keys (key) SELECT key FROM intent ORDER BY key ON CONFLICT DO NOTHING RETURNING key
 ), change AS (
     SELECT d.id AS device_id, d.row, i.topic, i.tenant, d.slot, i.revision, i.traceparent,
-        CASE WHEN i.origin_recipient = r.id THEN i.origin_device END AS origin_device
-    FROM intent i, unnest(i.recipients) r(id), LATERAL (
+        CASE WHEN i.origin_recipient = i.recipient THEN i.origin_device END AS origin_device
+    FROM (
+        SELECT unnest(recipients) AS recipient, tenant, topic, revision, traceparent, origin_recipient, origin_device FROM intent i
+        WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
+        ORDER BY 1
+    ) i, LATERAL (
         SELECT id, ctid AS row, slot FROM synchint.devices d
-        WHERE d.tenant = i.tenant AND d.recipient = r.id AND d.state = 'active'
+        WHERE d.tenant = i.tenant AND d.recipient = i.recipient AND d.state = 'active'
             AND (d.recipient = i.origin_recipient AND d.device = i.origin_device) IS NOT TRUE
         OFFSET 0
     ) d
-    WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
 )
 INSERT INTO synchint.batch_topics AS b (device_id, device_row, topic, tenant, slot, revision, due_at, origin_device, traceparent)
 SELECT device_id, max(row), topic, tenant, slot, max(revision),

@@ -184,8 +184,8 @@ func TestRacingCoalescersAndClosersLoseNoChange(t *testing.T) {
 	}
 	close(parcels)
 	closeAll := func() error {
-		if _, err := f.pool.Exec(f.ctx, `UPDATE synchint.attempt_records SET state = 'accepted' WHERE id IN (
-			SELECT id FROM synchint.attempt_records WHERE state = 'registered' FOR UPDATE SKIP LOCKED)`); err != nil {
+		if _, err := f.pool.Exec(f.ctx, `UPDATE synchint.attempt_spans SET state = 'accepted' WHERE last_id IN (
+			SELECT last_id FROM synchint.attempt_spans WHERE state = 'registered' FOR UPDATE SKIP LOCKED)`); err != nil {
 			return err
 		}
 		_, err := f.Close(f.ctx, f.closing())

@@ -37,17 +37,17 @@ type Candidate struct {
 
 var (
 	candidateColumns = `
-SELECT ` + spanIndex + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce(d.device, ''), a.identity, open.topics,
+SELECT ` + placeOf(`a.id`) + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coalesce(d.device, ''), s.identity, open.topics,
     CASE
         WHEN d.id IS NULL THEN '` + ReasonForgotten + `'
-        WHEN a.deadline <= now() THEN '` + ReasonExpired + `'
-        WHEN a.state = 'registered' AND a.request_hash <> synchint.request_hash(d.tenant, d.recipient, d.device,
-            a.batch_revision, a.slot, a.identity, a.deadline, a.topics, a.revisions) THEN 'request_hash_mismatch'
+        WHEN s.deadline <= now() THEN '` + ReasonExpired + `'
+        WHEN s.state = 'registered' AND a.request_hash <> synchint.request_hash(d.tenant, d.recipient, d.device,
+            a.batch_revision, s.slot, s.identity, s.deadline, a.topics, a.revisions) THEN 'request_hash_mismatch'
         WHEN d.state = 'dead' THEN 'token_dead'
         WHEN d.state <> 'active' THEN 'not_enrolled'
-        WHEN d.slot <> a.slot THEN '` + ReasonSlotChanged + `'
+        WHEN d.slot <> s.slot THEN '` + ReasonSlotChanged + `'
         WHEN d.expires_at <= now() THEN 'enrollment_expired'
-        WHEN d.paused_identity = a.identity THEN 'paused'
+        WHEN d.paused_identity = s.identity THEN 'paused'
         WHEN d.muted THEN 'muted'
         WHEN d.suppressed_until > now() THEN 'suppressed'
         WHEN a.origin_device = d.device THEN 'origin'
@@ -56,7 +56,9 @@ SELECT ` + spanIndex + `, coalesce(d.tenant, ''), coalesce(d.recipient, ''), coa
     END`
 	candidateTables = `
 FROM unnest(` + spanColumns + `, $5::text[]) ref(` + spanNames + `, slot)
-JOIN ` + spanAttempts + ` ON a.slot = ref.slot AND ` + awaitsTry + `
+JOIN synchint.spans_over(ref.first, ref.last) s ON s.slot = ref.slot AND ` + awaitsTry + `
+CROSS JOIN LATERAL (
+    SELECT * FROM synchint.attempt_records WHERE id BETWEEN greatest(s.first_id, ref.first) AND least(s.last_id, ref.last) OFFSET 0) a
 CROSS JOIN LATERAL (SELECT a.device_id, a.device_row) owner
 LEFT JOIN ` + deviceOfOwner(`state, expires_at, paused_identity, muted, suppressed_until,
     key_id, sealed_token, platform, push_group, generation, enrolled_at`) + ` ON true,
@@ -70,8 +72,8 @@ LATERAL (
 
 	selectCandidates = candidateColumns + candidateTables
 	selectSendable   = candidateColumns + `, coalesce(d.key_id, ''), d.sealed_token, coalesce(d.platform, ''),
-    coalesce(d.push_group, ''), coalesce(d.generation, 0), coalesce(d.enrolled_at, now()), a.deadline - now(), a.traceparents` +
-		candidateTables + ` WHERE a.state = 'prepared'`
+    coalesce(d.push_group, ''), coalesce(d.generation, 0), coalesce(d.enrolled_at, now()), s.deadline - now(), a.traceparents` +
+		candidateTables + ` WHERE s.state = 'prepared'`
 
 	selectBreakers = `SELECT (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name = $1),
     (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name = '` + AuthorityBreaker + `')`

@@ -58,14 +58,14 @@ WITH due AS (
         FROM (SELECT DISTINCT ON (device_id) device_id, device_row FROM due ORDER BY device_id) owner
         LEFT JOIN ` + deviceOfOwner(`ctid AS row, platform, pruned_revision, pruned_submitted_at, pruned_budget_at`) + ` ON true
         LEFT JOIN LATERAL (
-            SELECT * FROM synchint.attempt_records a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
+            SELECT * FROM synchint.attempt_states a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
             ORDER BY a.batch_revision DESC LIMIT 1
         ) a ON true
         LEFT JOIN unnest($3::text[], $4::interval[], $5::interval[], $6::interval[]) pace(platform, min_gap, slack, refill)
             ON pace.platform = d.platform,
         LATERAL (
             SELECT coalesce(a.batch_revision, d.pruned_revision) AS revision, a.closed_at,
-                a.state IN ('registered', 'prepared', 'submitted', 'refused') AND a.slot = d.slot AS unfinished,
+                synchint.unfinished(a.state) AND a.slot = d.slot AS unfinished,
                 CASE WHEN a.id IS NULL THEN d.pruned_submitted_at ELSE a.submitted_at END AS submitted_at,
                 CASE WHEN a.id IS NULL THEN d.pruned_budget_at ELSE a.budget_at END AS budget_at
         ) last,
@@ -111,17 +111,19 @@ WITH due AS (
 ), ids AS MATERIALIZED (
     SELECT synchint.id_prefix(now()) || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14, 15) AS stem
 ), registered AS (
-    INSERT INTO synchint.attempt_records (id, device_id, device_row, batch_revision, identity, closed_at, deadline, request_hash,
-        updated_at, max_tries, budget_at, tenant, slot, origin_device, topics, revisions, traceparents)
-    SELECT synchint.nth_id((SELECT stem FROM ids), row_number() OVER ()),
-        device_id, row, batch_revision, $7, now(), now() + $8::interval,
+    INSERT INTO synchint.attempt_records (id, device_id, device_row, batch_revision, closed_at, request_hash,
+        budget_at, tenant, origin_device, topics, revisions, traceparents)
+    SELECT synchint.nth_id((SELECT stem FROM ids), row_number() OVER ()), device_id, row, batch_revision, now(),
         synchint.request_hash(tenant, recipient, device, batch_revision, $1, $7, now() + $8::interval, topics, revisions),
-        now(), $9, whole_at, tenant, $1, origin_device, topics, revisions, traceparents
+        whole_at, tenant, origin_device, topics, revisions, traceparents
     FROM frozen
     RETURNING 1
 ), span AS (
     SELECT synchint.nth_id(stem, 1) AS first, synchint.nth_id(stem, size) AS last, 1 AS try, size, now() + $8::interval AS deadline
     FROM ids, (SELECT count(*) AS size FROM registered) counted WHERE size > 0
+), stored AS (
+    INSERT INTO synchint.attempt_spans (first_id, last_id, identity, closed_at, deadline, updated_at, max_tries, slot)
+    SELECT first, last, $7, now(), deadline, now(), $9, $1 FROM span
 ), ` + appendParcel + `
 SELECT count(*), coalesce((SELECT size FROM span), 0), coalesce(max(tenant), '') FROM due`
 

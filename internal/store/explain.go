@@ -59,7 +59,7 @@ FROM ` + explainedDevices + `, LATERAL (
 ) s ORDER BY s.device`
 
 	selectRecentAttempts = attemptColumns + ` FROM ` + explainedDevices + `, LATERAL (
-    SELECT * FROM synchint.attempt_records WHERE device_id = d.id ORDER BY batch_revision DESC LIMIT $4
+    SELECT * FROM synchint.attempt_states WHERE device_id = d.id ORDER BY batch_revision DESC LIMIT $4
 ) a ORDER BY a.batch_revision DESC`
 )
 

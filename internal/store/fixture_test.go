@@ -73,7 +73,7 @@ func (f *fixture) count(from string) int {
 // state is an attempt's state, tries and reason.
 func (f *fixture) state(ref pipeline.Ref) string {
 	f.t.Helper()
-	states := f.texts("state, tries, reason", "attempt_records WHERE id = $1", ref.Attempt)
+	states := f.texts("state, tries, reason", "attempt_states WHERE id = $1", ref.Attempt)
 	require.Len(f.t, states, 1)
 	return states[0]
 }
@@ -222,7 +222,7 @@ func (f *fixture) submit(ref pipeline.Ref) pipeline.Outcome {
 	f.t.Helper()
 	submission := f.prepare(ref)
 	require.Len(f.t, f.claim(submission), 1)
-	return pipeline.Outcome{Ref: ref, Claim: submission.Claim}
+	return pipeline.Outcome{Ref: ref, Claim: submission.Claim, Generation: submission.Allowed[0].Target.Generation}
 }
 
 func (f *fixture) settle(try pipeline.Outcome, answer providers.Outcome) {
@@ -241,7 +241,7 @@ func (f *fixture) firstTry(recipient string) pipeline.Outcome {
 // endBackoffs skips every wait, and returns the references that come due.
 func (f *fixture) endBackoffs() []pipeline.Ref {
 	f.t.Helper()
-	f.exec(`UPDATE synchint.attempt_records SET due_at = now() WHERE due_at IS NOT NULL`)
+	f.exec(`UPDATE synchint.attempt_spans SET due_at = now() WHERE due_at IS NOT NULL`)
 	_, err := f.EndBackoffs(f.ctx, f.slot.Name, 100)
 	require.NoError(f.t, err)
 	return f.appended().Refs
@@ -251,7 +251,8 @@ func (f *fixture) endBackoffs() []pipeline.Ref {
 func (f *fixture) elapse(d time.Duration) {
 	f.t.Helper()
 	f.exec(`UPDATE synchint.batch_topics SET due_at = due_at - $1::interval`, d)
-	f.exec(`UPDATE synchint.attempt_records SET submitted_at = submitted_at - $1::interval, budget_at = budget_at - $1::interval`, d)
+	f.exec(`UPDATE synchint.attempt_spans SET submitted_at = submitted_at - $1::interval`, d)
+	f.exec(`UPDATE synchint.attempt_records SET budget_at = budget_at - $1::interval`, d)
 	f.exec(`UPDATE synchint.devices
 		SET pruned_submitted_at = pruned_submitted_at - $1::interval, pruned_budget_at = pruned_budget_at - $1::interval`, d)
 }

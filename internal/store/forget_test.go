@@ -3,10 +3,12 @@ package store_test
 import (
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint/internal/store"
+	"github.com/synchint/synchint/providers"
 )
 
 // The stages that run while forget's transaction is open still see the device.
@@ -33,6 +35,23 @@ func TestAttemptRegisteredDuringForgetIsErasedByItsLiveCheck(t *testing.T) {
 	require.Equal(t, store.ReasonForgotten, f.waiting(false, ref)[0].Denial)
 	f.deny(store.ReasonForgotten, ref)
 	assert.Zero(t, f.count("attempt_records"))
+}
+
+func TestForgetErasesATicketAndSparesTheRestOfASpan(t *testing.T) {
+	f := newFixture(t)
+	f.settle(f.firstTry("ann"), providers.Outcome{Class: providers.Accepted, Ticket: "t"})
+	refs := f.registerCrowd(3)
+	require.NoError(t, f.call.Forget(f.ctx, tenant, "ann"))
+	require.NoError(t, f.call.Forget(f.ctx, tenant, "user1"))
+	assert.Zero(t, f.count("attempt_spans WHERE ticket IS NOT NULL"))
+
+	submission := f.prepare(refs...)
+	for _, id := range f.texts("id", "parcels") {
+		submission.Rows = append(submission.Rows, uuid.MustParse(id))
+	}
+	f.settleAll(submission, accepted)
+	assert.Equal(t, []string{"user0 accepted", "user2 accepted"}, f.texts("recipient, state", "attempts"))
+	assert.Zero(t, f.count("parcels"), "the forgotten attempt keeps no parcel waiting")
 }
 
 func TestAForgottenTenantStartsItsRevisionsAgain(t *testing.T) {

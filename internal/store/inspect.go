@@ -40,7 +40,7 @@ func (s *Store) CountDevices(ctx context.Context) (map[string]int, error) {
 func (s *Store) Settled(ctx context.Context) (settled bool, err error) {
 	err = s.pool.QueryRow(ctx, `SELECT NOT (EXISTS (SELECT FROM synchint.outbox) OR EXISTS (SELECT FROM synchint.parcels)
 		OR EXISTS (SELECT FROM synchint.batch_topics)
-		OR EXISTS (SELECT FROM synchint.attempt_records WHERE state IN ('registered', 'prepared', 'submitted', 'refused')))`).Scan(&settled)
+		OR EXISTS (SELECT FROM `+unfinishedAttempts+`))`).Scan(&settled)
 	return settled, err
 }
 

@@ -89,20 +89,20 @@ const (
 	// A device's ids rise with its batch revisions, so the attempt's key gives them in order.
 	listOfRecipient = attemptColumns + `
 FROM synchint.devices d, LATERAL (
-    SELECT * FROM (SELECT * FROM synchint.attempt_records WHERE device_id = d.id ORDER BY batch_revision DESC OFFSET 0) a
+    SELECT * FROM (SELECT * FROM synchint.attempt_states WHERE device_id = d.id ORDER BY batch_revision DESC OFFSET 0) a
     WHERE id < $2 AND $4 IN ('', state::text) LIMIT $3
 ) a
 WHERE d.tenant = $1 AND d.recipient = $5 ORDER BY a.id DESC LIMIT $3`
 
 	// With "tenant = $1" the primary key would give the order too, and the planner might walk it.
 	listQuarantined = attemptColumns + ` FROM (
-    SELECT * FROM synchint.attempt_records WHERE quarantined_at IS NOT NULL AND tenant >= $1 AND (tenant, id) < ($1, $2)
+    SELECT * FROM synchint.attempt_states WHERE quarantined_at IS NOT NULL AND tenant >= $1 AND (tenant, id) < ($1, $2)
     ORDER BY tenant DESC, id DESC LIMIT $3)` + withDevice
 
 	// An index by tenant would cost every push a write, so this walks a bounded stretch of all attempts.
 	selectScanEnd = `SELECT id FROM synchint.attempt_records WHERE id < $1 ORDER BY id DESC OFFSET $2 LIMIT 1`
 	listScanned   = attemptColumns + ` FROM (
-    SELECT * FROM synchint.attempt_records WHERE id < $2 AND id >= $5 AND tenant = $1 AND $4 IN ('', state::text)
+    SELECT * FROM synchint.attempt_states WHERE id < $2 AND id >= $5 AND tenant = $1 AND $4 IN ('', state::text)
     ORDER BY id DESC LIMIT $3)` + withDevice
 )
 
@@ -155,7 +155,7 @@ func (s *Store) Attempt(ctx context.Context, tenant string, id uuid.UUID) (detai
 	}
 	var found []Attempt
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
-		batch.Queue(attemptColumns+` FROM (SELECT * FROM synchint.attempt_records WHERE id = $1 AND tenant = $2)`+withDevice,
+		batch.Queue(attemptColumns+` FROM (SELECT * FROM synchint.attempt_states WHERE id = $1 AND tenant = $2)`+withDevice,
 			pgID(id), tenant).Query(into(&found, scanAttempt))
 		batch.Queue(`SELECT try, outcome, evidence, given_by, reconciled_at FROM synchint.reconciliations WHERE attempt_id = $1 ORDER BY try`,
 			pgID(id)).Query(into(&detail.Reconciliations, func(row pgx.CollectableRow) (r Reconciliation, err error) {

@@ -24,10 +24,11 @@ SELECT i, CASE WHEN i <= 30 THEN 'small' ELSE 'giant' END AS tenant, CASE WHEN i
 FROM generate_series(1, current_setting('test.crowd')::integer) i;
 INSERT INTO synchint.devices (id, enrolled_at, muted, tenant, recipient, device, slot, platform, sealed_token) OVERRIDING SYSTEM VALUE
 SELECT DISTINCT device_id, at, false, tenant, 'r' || device_id / 3, 'd' || device_id, slot, 'ios', ''::bytea FROM crowd;
-INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash, updated_at,
-    state, max_tries, quarantined_at, due_at, tenant, slot, topics, revisions)
-SELECT id, device_id, i, 0, at, at, 0, at, (ARRAY['accepted', 'quarantined', 'refused'])[i % 3 + 1]::synchint.attempt_state, 5,
-    CASE i % 3 WHEN 1 THEN at END, CASE i % 3 WHEN 2 THEN at END, tenant, slot, '{notes}', '{1}' FROM crowd;
+INSERT INTO synchint.attempt_records (id, device_id, batch_revision, closed_at, request_hash, quarantined_at, tenant, topics, revisions)
+SELECT id, device_id, i, at + i * interval '1 microsecond', 0, CASE i % 3 WHEN 1 THEN at END, tenant, '{notes}', '{1}' FROM crowd;
+INSERT INTO synchint.attempt_spans (first_id, last_id, identity, closed_at, deadline, updated_at, state, max_tries, due_at, slot)
+SELECT id, id, 0, at + i * interval '1 microsecond', at, at, (ARRAY['accepted', 'quarantined', 'refused'])[i % 3 + 1]::synchint.attempt_state, 5,
+    CASE i % 3 WHEN 2 THEN at END, slot FROM crowd;
 INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients)
 SELECT at, id, 1, tenant, 'notes', i, '{r}' FROM crowd;
 INSERT INTO synchint.batch_topics (device_id, due_at, topic, tenant, slot, revision)
@@ -110,6 +111,7 @@ func TestReadsStayBoundedInACrowd(t *testing.T) {
 			require.Equal(t, 15, explanation.Devices[0].Batch.Size)
 		})
 		bounded("the view", 200, func() { exec(`SELECT * FROM synchint.device_status WHERE tenant = 'small' AND recipient = 'r0'`) })
+		bounded("a recipient's attempts", 200, func() { exec(`SELECT * FROM synchint.attempts WHERE tenant = 'small' AND recipient = 'r0'`) })
 		list(store.AttemptFilter{Tenant: "small", State: "quarantined", Limit: 4}, 20, 10)
 		list(store.AttemptFilter{Tenant: "giant", State: "quarantined"}, 200, 100)
 		list(store.AttemptFilter{Tenant: "small", Recipient: "r0", Limit: 7}, 60, 30)

@@ -17,18 +17,19 @@ import (
 // Settle stores outcomes. One that is repeated, or that is not of its attempt's current try and
 // claim, does nothing. For an outcome with a ticket, RetryAfter is the wait for its receipt.
 func (s *Store) Settle(ctx context.Context, outcomes []pipeline.Outcome) error {
-	_, err := s.exec(ctx, durable, markSettled, settleArgs(outcomes)...)
-	return err
+	return s.transact(ctx, durable, func(batch *pgx.Batch) { queueSettle(batch, outcomes) })
 }
 
-func settleArgs(outcomes []pipeline.Outcome) []any {
+func queueSettle(batch *pgx.Batch, outcomes []pipeline.Outcome) {
 	type outcome = pipeline.Outcome
 	// Sends finish in any order.
 	outcomes = slices.Clone(outcomes)
 	slices.SortFunc(outcomes, func(a, b outcome) int { return bytes.Compare(a.Attempt[:], b.Attempt[:]) })
 	spans := spansOf(outcomes, func(o *outcome) *pipeline.Ref { return &o.Ref },
-		func(a, b *outcome) bool { return a.Claim == b.Claim && a.Outcome == b.Outcome })
-	return spans.args(
+		func(a, b *outcome) bool {
+			return a.Claim == b.Claim && a.Outcome == b.Outcome && !standsAlone(a.Outcome)
+		})
+	spans.queue(batch, markSettled,
 		column(spans.heads, func(o *outcome) pgtype.UUID { return pgID(o.Claim) }),
 		column(spans.heads, func(o *outcome) string { return stateAfter(o.Class) }),
 		column(spans.heads, func(o *outcome) string { return o.Reason }),
@@ -37,7 +38,13 @@ func settleArgs(outcomes []pipeline.Outcome) []any {
 		column(spans.heads, func(o *outcome) bool { return o.PauseTarget && o.Class == providers.RefusedFinal }),
 		column(spans.heads, func(o *outcome) string { return o.Group }),
 		column(spans.heads, func(o *outcome) string { return o.Ticket }),
+		column(spans.heads, func(o *outcome) int64 { return o.Generation }),
 	)
+}
+
+// standsAlone is true of an outcome that starts a timer, or that bears on its own enrollment.
+func standsAlone(o providers.Outcome) bool {
+	return o.Class == providers.Refused || o.Ticket != "" || o.Class == providers.TokenDead || o.PauseTarget || o.Group != ""
 }
 
 func stateAfter(class providers.Class) string {
@@ -73,12 +80,12 @@ const receiptLife = `interval '24 hours'`
 
 // Moving poll_at on is the lease and the backoff.
 const claimTickets = `
-UPDATE synchint.attempt_records
+UPDATE synchint.attempt_spans
 SET poll_at = CASE WHEN submitted_at > now() - ` + receiptLife + ` THEN now() + $3::interval END
 WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM synchint.attempt_records WHERE slot = $1 AND poll_at <= now() ORDER BY poll_at LIMIT $2
+    SELECT ctid FROM synchint.attempt_spans WHERE slot = $1 AND poll_at <= now() ORDER BY poll_at LIMIT $2
     FOR UPDATE SKIP LOCKED))
-RETURNING id, ticket`
+RETURNING last_id, ticket`
 
 // ClaimTickets returns a slot's due tickets. Any that is not settled is due again after retry.
 func (s *Store) ClaimTickets(ctx context.Context, slot string, limit int, retry time.Duration) ([]Ticket, error) {

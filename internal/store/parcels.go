@@ -50,14 +50,15 @@ func (s *Store) Place(ctx context.Context, placements []Placement) error {
 	return s.transact(ctx, redoable, func(batch *pgx.Batch) { queuePlacements(batch, placements) })
 }
 
-// awaitsTry is true of an attempt a that is waiting, in a parcel, for the try that ref names.
-const awaitsTry = `a.tries = ref.try - 1 AND a.state IN ('registered', 'prepared') AND a.due_at IS NULL`
+// awaitsTry is true of a span s that is waiting, in a parcel, for the try that ref names.
+const awaitsTry = `s.tries = ref.try - 1 AND s.state IN ('registered', 'prepared') AND s.due_at IS NULL`
 
-// parcelAttempts joins a parcel p to each of its attempts a, and that one's span ref.
-const parcelAttempts = `unnest(p.firsts, p.lasts, p.tries) ref(first, last, try), ` + spanAttempts
+// parcelSpans joins a parcel p to the stored spans s of its attempts, and to the ref that names each.
+const parcelSpans = `unnest(p.firsts, p.lasts, p.tries) ref(first, last, try), ` + spansOfRef
 
 // parcelIsSpent asks the attempts themselves, so no stage can retire a row that work still hangs on.
-const parcelIsSpent = `p.feed <> 'intents' AND (SELECT true FROM ` + parcelAttempts + ` WHERE ` + awaitsTry + ` LIMIT 1) IS NULL`
+const parcelIsSpent = `p.feed <> 'intents' AND (
+    SELECT true FROM ` + parcelSpans + `, ` + attemptsOfSpan + ` WHERE ` + awaitsTry + ` LIMIT 1) IS NULL`
 
 func queueRetire(batch *pgx.Batch, rows []uuid.UUID) {
 	if len(rows) > 0 {

@@ -7,18 +7,26 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// oldSpan and spanIsOver are conditions on a span s.
+const (
+	oldSpan    = `s.last_id < synchint.first_id_at(now() - $1::interval) AND s.updated_at < now() - $1::interval`
+	spanIsOver = `NOT synchint.unfinished(s.state) AND (s.poll_at IS NULL OR s.submitted_at < now() - ` + receiptLife + `)`
+)
+
 // A device keeps what the closer needs of its last attempt, so batch revisions and budgets go on.
 // Attempts of a device that a product's transaction has locked are left for a later pass.
 const pruneAttempts = `
-WITH pruned AS (
-    DELETE FROM synchint.attempt_records WHERE ctid = ANY (ARRAY(
-        SELECT a.ctid FROM synchint.attempt_records a
-        WHERE a.id < synchint.first_id_at(now() - $1::interval) AND a.updated_at < now() - $1::interval
-            AND a.state NOT IN ('registered', 'prepared', 'submitted', 'refused')
-            AND (a.poll_at IS NULL OR a.submitted_at < now() - ` + receiptLife + `)
+WITH old AS MATERIALIZED (
+    SELECT a.ctid AS row, s.submitted_at FROM (
+        SELECT * FROM synchint.attempt_spans s WHERE ` + oldSpan + ` AND ` + spanIsOver + ` ORDER BY last_id FOR UPDATE SKIP LOCKED
+    ) s, LATERAL (
+        SELECT ctid FROM synchint.attempt_records a WHERE a.id BETWEEN s.first_id AND s.last_id
             AND coalesce((SELECT true FROM synchint.devices d WHERE d.id = a.device_id FOR NO KEY UPDATE SKIP LOCKED),
                 (SELECT false FROM synchint.devices d WHERE d.id = a.device_id), true)
-        ORDER BY a.id LIMIT $2 FOR UPDATE SKIP LOCKED))
+        FOR UPDATE SKIP LOCKED
+    ) a LIMIT $2
+), pruned AS (
+    DELETE FROM synchint.attempt_records a USING old WHERE a.ctid = old.row
     RETURNING id, device_id, batch_revision, budget_at, submitted_at
 ), evidence AS (
     DELETE FROM synchint.reconciliations WHERE attempt_id = ANY (ARRAY(SELECT id FROM pruned))
@@ -27,6 +35,19 @@ WITH pruned AS (
     SET pruned_revision = last.batch_revision, pruned_budget_at = last.budget_at, pruned_submitted_at = last.submitted_at
     FROM (SELECT DISTINCT ON (device_id) * FROM pruned ORDER BY device_id, batch_revision DESC) last
     WHERE d.id = ANY (ARRAY[last.device_id]) AND d.pruned_revision < last.batch_revision
+)
+SELECT count(*) FROM pruned`
+
+// An unfinished span has no records once they have all been forgotten.
+const pruneEmptySpans = `
+WITH pruned AS (
+    DELETE FROM synchint.attempt_spans WHERE ctid = ANY (ARRAY(
+        SELECT row FROM (
+            SELECT ctid AS row, empty FROM synchint.attempt_spans s,
+                LATERAL (SELECT (SELECT true FROM ` + attemptsOfSpan + ` LIMIT 1) IS NULL AS empty) records
+            WHERE ` + oldSpan + ` AND (` + spanIsOver + ` OR empty) ORDER BY last_id LIMIT $2 FOR UPDATE OF s SKIP LOCKED
+        ) oldest WHERE empty))
+    RETURNING 1
 )
 SELECT count(*) FROM pruned`
 
@@ -51,6 +72,7 @@ func (s *Store) Prune(ctx context.Context, retention time.Duration, limit int) (
 			})
 		}
 		prune(pruneAttempts, retention)
+		prune(pruneEmptySpans, retention)
 		prune(pruneByAge("synchint.intent_keys", "recorded_at"), intentKeyLife)
 		// A watermark must outlast the longest that pacing holds a batch, whatever the retention.
 		prune(pruneByAge("synchint.watermarks", "synced_at"), max(retention, intentKeyLife))

@@ -31,6 +31,22 @@ func TestPruningSparesWhatIsRecentOrUnfinished(t *testing.T) {
 	f.prune(-time.Second)
 	assert.Equal(t, []string{"polling", "refused", "registered", "submitted"}, f.texts("recipient", "attempts"))
 	assert.Zero(t, f.count("reconciliations"))
+	assert.Equal(t, 4, f.count("attempt_spans"))
+}
+
+func TestASpanIsPrunedWithTheLastOfItsAttempts(t *testing.T) {
+	f := newFixture(t)
+	f.settleAll(f.prepare(f.registerCrowd(150)...), accepted)
+	for _, left := range []int{50, 0} {
+		f.prune(-time.Second)
+		assert.Equal(t, []int{left, min(left, 1)}, []int{f.count("attempts"), f.count("attempt_spans")})
+	}
+
+	f.registerCrowd(2)
+	require.NoError(t, f.call.ForgetTenant(f.ctx, tenant))
+	require.Equal(t, 1, f.count("attempt_spans WHERE state = 'registered'"))
+	f.prune(-time.Second)
+	assert.Zero(t, f.count("attempt_spans"), "an unfinished span goes too, once it is empty")
 }
 
 func TestPruningKeepsBatchRevisionsAndBudgets(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/synchint/synchint/pipeline"
 	"github.com/synchint/synchint/providers"
@@ -53,10 +54,12 @@ func (s *Store) Reconcile(ctx context.Context, e Evidence) (state string, err er
 	id := pgID(e.Attempt)
 	err = pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		outcome := pipeline.Outcome{Ref: pipeline.Ref{Attempt: e.Attempt}, Outcome: providers.Outcome{Class: e.Outcome, Reason: "reconciled"}}
-		err := tx.QueryRow(ctx, `
-			SELECT state::text, tries, coalesce(claim, id) FROM synchint.attempt_records WHERE id = $1 AND tenant = $2 FOR UPDATE`,
-			id, e.Tenant).Scan(&state, &outcome.Try, scanID(&outcome.Claim))
-		switch {
+		lock, ids := &pgx.Batch{}, []pgtype.UUID{id}
+		lock.Queue(string(durable))
+		lock.Queue(cutSpans, ids, ids)
+		lock.Queue(`SELECT state::text, tries, coalesce(claim, id) FROM synchint.attempt_states WHERE id = $1 AND tenant = $2`, id, e.Tenant).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&state, &outcome.Try, scanID(&outcome.Claim)) })
+		switch err := tx.SendBatch(ctx, lock).Close(); {
 		case errors.Is(err, pgx.ErrNoRows):
 			return fmt.Errorf("%w: tenant %q has no attempt %s", ErrNotFound, e.Tenant, e.Attempt)
 		case err != nil:
@@ -67,22 +70,23 @@ func (s *Store) Reconcile(ctx context.Context, e Evidence) (state string, err er
 			return fmt.Errorf("%w: the evidence is for try %d, but the quarantined try is %d", ErrConflict, e.Try, outcome.Try)
 		}
 		batch := &pgx.Batch{}
-		batch.Queue(string(durable))
 		batch.Queue(`INSERT INTO synchint.reconciliations VALUES ($1, $2, $3, $4, $5)`, id, e.Try, e.Outcome.String(), e.Text, e.GivenBy)
-		batch.Queue(markSettled, settleArgs([]pipeline.Outcome{outcome})...)
-		batch.Queue(`SELECT state::text FROM synchint.attempt_records WHERE id = $1`, id).
+		queueSettle(batch, []pipeline.Outcome{outcome})
+		batch.Queue(`SELECT state::text FROM synchint.attempt_states WHERE id = $1`, id).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&state) })
 		return tx.SendBatch(ctx, batch).Close()
 	})
 	return state, explainSchema(err)
 }
 
-// Recover quarantines every unfinished attempt, and counts them. It reads the whole table.
-func (s *Store) Recover(ctx context.Context) (int, error) {
-	counts, err := query(ctx, s, durable, pgx.RowTo[int],
-		`WITH recovered AS (`+quarantineUnfinished+`) SELECT count(*) FROM recovered WHERE newly`)
-	if err != nil {
-		return 0, explainSchema(err)
-	}
-	return counts[0], nil
+const unfinishedAttempts = `synchint.attempt_spans s, ` + attemptsOfSpan + ` WHERE synchint.unfinished(s.state)`
+
+// Recover quarantines every unfinished attempt, and counts them. It reads every span.
+func (s *Store) Recover(ctx context.Context) (count int, err error) {
+	err = s.transact(ctx, durable, func(batch *pgx.Batch) {
+		batch.Queue(`LOCK synchint.attempt_spans IN EXCLUSIVE MODE`) // a span cut meanwhile would escape in part
+		batch.Queue(`SELECT count(*) FROM ` + unfinishedAttempts).QueryRow(func(row pgx.Row) error { return row.Scan(&count) })
+		batch.Queue(quarantineUnfinished)
+	})
+	return count, explainSchema(err)
 }

@@ -49,7 +49,7 @@ func TestEvidenceOfRefusalKeepsTheOriginalBudgetAndDeadline(t *testing.T) {
 	assert.Equal(t, "failed", f.reconcile(ref, providers.Refused))
 
 	late := f.quarantined("bob").Ref
-	f.exec(`UPDATE synchint.attempt_records SET deadline = now()`)
+	f.exec(`UPDATE synchint.attempt_spans SET deadline = now()`)
 	assert.Equal(t, "expired", f.reconcile(late, providers.Refused))
 	assert.Empty(t, f.endBackoffs())
 }
@@ -88,7 +88,7 @@ func TestTwoReconcilersGrantOneTry(t *testing.T) {
 	f := newFixture(t)
 	ref := f.quarantined("ann").Ref
 	reconcile := func() error { _, err := f.Reconcile(f.ctx, evidence(ref, providers.Refused)); return err }
-	gate := f.begin(`SELECT FROM synchint.attempt_records FOR UPDATE`)
+	gate := f.begin(`SELECT FROM synchint.attempt_spans FOR UPDATE`)
 	first := inBackground(reconcile)
 	f.awaitBlocked(1)
 	second := inBackground(reconcile)

@@ -61,7 +61,7 @@ func (l SlotLoad) Room(maxInFlight int) int {
 
 const selectLoads = `
 SELECT (SELECT due_at - now() FROM synchint.batch_topics b WHERE b.slot = s.name ORDER BY due_at LIMIT 1),
-    (SELECT due_at - now() FROM synchint.attempt_records a WHERE a.slot = s.name AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
+    (SELECT due_at - now() FROM synchint.attempt_spans a WHERE a.slot = s.name AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
     (SELECT coalesce(sum(size), 0) FROM (SELECT size FROM synchint.parcels p WHERE p.slot = s.name ORDER BY created_at LIMIT 5000) p),
     (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name IN (s.name, '` + AuthorityBreaker + `'))
 FROM unnest($1::text[]) WITH ORDINALITY s(name, position) ORDER BY position`

@@ -86,12 +86,12 @@ func parcels(name, unit, feed, slots, items string) step {
 
 func attemptParcels(name, feed string) step {
 	return parcels(name, "attempts", feed, distinct("parcels", "slot", "slot > ''"),
-		`SELECT `+ifGiven+` FROM `+parcelAttempts)
+		`SELECT `+ifGiven+` FROM `+parcelSpans+`, `+attemptsOfSpan)
 }
 
 func backoffs() step {
-	slots := distinct("attempt_records", "slot", "due_at IS NOT NULL")
-	rest := `, closed_at FROM synchint.attempt_records a WHERE slot = part.slot AND due_at IS NOT NULL ORDER BY due_at`
+	slots := distinct("attempt_spans", "slot", "due_at IS NOT NULL")
+	rest := `, s.closed_at FROM synchint.attempt_spans s, ` + attemptsOfSpan + ` WHERE slot = part.slot AND due_at IS NOT NULL ORDER BY due_at`
 	return step{"retry", "attempts", queue{slots, `SELECT 1` + rest}, queue{slots, `SELECT ` + ifGiven + rest}}
 }
 

@@ -16,7 +16,7 @@ type Chores struct {
 const selectChores = `
 SELECT coalesce((SELECT stale_at <= now() FROM synchint.claims ORDER BY stale_at LIMIT 1), false),
     (SELECT id FROM synchint.parcels WHERE created_at < now() - interval '1 second' ORDER BY slot, created_at LIMIT 1) IS NOT NULL,
-    (SELECT id FROM synchint.attempt_records WHERE due_at IS NOT NULL ORDER BY slot, due_at LIMIT 1) IS NOT NULL`
+    (SELECT due_at FROM synchint.attempt_spans WHERE due_at IS NOT NULL ORDER BY slot, due_at LIMIT 1) IS NOT NULL`
 
 // Chores is the idle sweeper's poll: one cheap query.
 func (s *Store) Chores(ctx context.Context) (c Chores, err error) {
@@ -44,7 +44,7 @@ func (s *Store) EndBackoffs(ctx context.Context, slot string, limit int) (int, e
 // Expire ends unsent attempts whose deadline has passed and counts them. It retires the parcels that they leave empty.
 func (s *Store) Expire(ctx context.Context, limit int) (expired int, err error) {
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
-		batch.Queue(expireUnsent, limit).Exec(countInto(&expired))
+		batch.Queue(expireUnsent, limit).QueryRow(func(row pgx.Row) error { return row.Scan(&expired) })
 		batch.Queue(`DELETE FROM synchint.parcels p WHERE slot > '' AND deadline <= now() AND ` + parcelIsSpent)
 	})
 	return expired, err

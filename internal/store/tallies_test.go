@@ -36,11 +36,15 @@ func (b tallyBook) exec(sql string, args ...any) {
 // add stores attempts in every state, of three tenants and two slots, closed over the given time.
 func (b tallyBook) add(count int, over time.Duration) {
 	b.exec(`
-		INSERT INTO synchint.attempt_records (id, device_id, batch_revision, identity, closed_at, deadline, request_hash,
-			updated_at, state, max_tries, tenant, slot, topics, revisions)
-		SELECT (synchint.id_prefix(at) || substr(md5(random()::text), 1, 20))::uuid, n, random() * 1e15, 0, at, at, 0,
-			now(), (enum_range(NULL::synchint.attempt_state))[n % 10 + 1], 5, 't' || n % 3, 's' || n % 7 % 2, '{}', '{}'
-		FROM generate_series(1, $1::integer) n, LATERAL (SELECT now() - $2::interval * (n - 1) / $1 AS at) closed`, count, over)
+		WITH closed AS (
+			SELECT n, at, (synchint.id_prefix(at) || substr(md5(random()::text), 1, 20))::uuid AS id
+			FROM generate_series(1, $1::integer) n, LATERAL (SELECT now() - $2::interval * (n - 1) / $1 AS at) closed
+		), recorded AS (
+			INSERT INTO synchint.attempt_records (id, device_id, batch_revision, closed_at, request_hash, tenant, topics, revisions)
+			SELECT id, n, random() * 1e15, at, 0, 't' || n % 3, '{}', '{}' FROM closed
+		)
+		INSERT INTO synchint.attempt_spans (first_id, last_id, identity, closed_at, deadline, updated_at, state, max_tries, slot)
+		SELECT id, id, 0, at, at, now(), (enum_range(NULL::synchint.attempt_state))[n % 10 + 1], 5, 's' || n % 7 % 2 FROM closed`, count, over)
 }
 
 // catchUp makes every straggler due, as time would.
@@ -65,7 +69,7 @@ func (b tallyBook) requireEqualToRecount() {
 	for _, tenant := range []string{"", "t1"} {
 		for _, step := range []time.Duration{time.Minute, time.Hour, 4 * time.Hour} {
 			rows, _ := b.pool.Query(b.Context(), `
-				SELECT date_bin($2::interval, closed_at, 'epoch'), slot, state::text, count(*) FROM synchint.attempt_records
+				SELECT date_bin($2::interval, closed_at, 'epoch'), slot, state::text, count(*) FROM synchint.attempt_states
 				WHERE $1 IN ('', tenant) AND state IN ('accepted', 'rejected', 'failed', 'denied', 'expired', 'quarantined')
 				GROUP BY 1, 2, 3`, tenant, step)
 			want, err := pgx.CollectRows(rows, pgx.RowToStructByPos[store.Tally])
@@ -79,7 +83,7 @@ func (b tallyBook) requireEqualToRecount() {
 func TestTalliesFollowAttemptsThroughEveryLaterChange(t *testing.T) {
 	b := newTallyBook(t)
 	b.add(600, 20*time.Minute)
-	b.exec(`UPDATE synchint.attempt_records SET poll_at = now() WHERE state = 'accepted' AND slot = 's0'`)
+	b.exec(`UPDATE synchint.attempt_spans SET poll_at = now() WHERE state = 'accepted' AND slot = 's0'`)
 	b.catchUp(24 * time.Hour)
 	b.requireEqualToRecount()
 
@@ -89,7 +93,7 @@ func TestTalliesFollowAttemptsThroughEveryLaterChange(t *testing.T) {
 		`SET state = 'rejected', poll_at = NULL WHERE poll_at IS NOT NULL`,
 		`SET state = 'accepted' WHERE state IN ('registered', 'prepared', 'refused', 'quarantined')`,
 	} {
-		b.exec(`UPDATE synchint.attempt_records ` + change)
+		b.exec(`UPDATE synchint.attempt_spans ` + change)
 		b.catchUp(24 * time.Hour)
 		b.requireEqualToRecount()
 	}

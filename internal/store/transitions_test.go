@@ -143,7 +143,7 @@ func TestExpiryIsFinalAndSparesWhatWasSubmitted(t *testing.T) {
 	checked := f.prepare(f.register("prepared"))
 	f.settle(f.firstTry("refused"), refused)
 	f.firstTry("submitted")
-	f.exec(`UPDATE synchint.attempt_records SET deadline = now(), due_at = CASE WHEN due_at IS NOT NULL THEN now() END;
+	f.exec(`UPDATE synchint.attempt_spans SET deadline = now(), due_at = CASE WHEN due_at IS NOT NULL THEN now() END;
 		UPDATE synchint.parcels SET deadline = now()`)
 	assert.Empty(t, f.claim(checked), "the deadline passed after the check")
 
@@ -202,7 +202,7 @@ func TestDeadlockIsRetried(t *testing.T) {
 	f.exec(`CREATE SEQUENCE calls;
 		CREATE FUNCTION lose() RETURNS trigger LANGUAGE plpgsql AS $$
 		BEGIN IF nextval('calls') = 1 THEN RAISE deadlock_detected; END IF; RETURN NULL; END $$;
-		CREATE TRIGGER lose AFTER UPDATE ON synchint.attempt_records FOR EACH ROW EXECUTE FUNCTION lose()`)
+		CREATE TRIGGER lose AFTER UPDATE ON synchint.attempt_spans FOR EACH ROW EXECUTE FUNCTION lose()`)
 	f.settle(try, tokenDead)
 	assert.Equal(t, "rejected 1 gone", f.state(try.Ref))
 }

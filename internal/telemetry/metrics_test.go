@@ -69,12 +69,12 @@ func TestMetricsCountWhatHappened(t *testing.T) {
 	// What a crashed sender, a wiped stream, a long outage and a sick provider leave behind.
 	d.exec(`
 		WITH submitted AS (
-			UPDATE synchint.attempt_records SET state = 'submitted', claim = gen_random_uuid() WHERE state = 'accepted' RETURNING id, claim)
-		INSERT INTO synchint.claims SELECT claim, now(), ARRAY[id], ARRAY[id] FROM submitted;
+			UPDATE synchint.attempt_spans SET state = 'submitted', claim = gen_random_uuid() WHERE state = 'accepted' RETURNING *)
+		INSERT INTO synchint.claims SELECT claim, now(), ARRAY[first_id], ARRAY[last_id] FROM submitted;
 		INSERT INTO synchint.parcels (feed, slot, size, intents, stream, sequence, created_at, published_at)
 		SELECT 'intents', '', 1, ARRAY[ROW(1, now(), gen_random_uuid(), 1, 't', 't', 1, '{r}', NULL, NULL, NULL)::synchint.outbox],
 			'wiped', 1, now() - interval '1 minute', now() - interval '1 minute';
-		UPDATE synchint.attempt_records SET deadline = now();
+		UPDATE synchint.attempt_spans SET deadline = now();
 		INSERT INTO synchint.breakers VALUES ('ios', 1, 'timeout', now(), now() + '1 hour', now() + '2 hours')`)
 	d.awaitSeries(`
 		attempts_quarantined_total{reason="no_outcome"} 2

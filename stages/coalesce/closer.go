@@ -81,6 +81,9 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 	if closed.Due > 0 {
 		turn.progressAt = time.Now()
 	}
+	if turn.backlog && closed.Registered == pipeline.MaxItems {
+		c.closedFullAt.Store(new(time.Now()))
+	}
 	full := closed.Due == closing.Limit
 	switch {
 	case byTenant && full:

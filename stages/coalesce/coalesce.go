@@ -8,6 +8,7 @@ package coalesce
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -38,7 +39,8 @@ type Coalescer struct {
 	turns  []turn
 	opened pipeline.Signal
 	// rest is the slack that batching may add to a batch's window.
-	rest time.Duration
+	rest         time.Duration
+	closedFullAt atomic.Pointer[time.Time]
 }
 
 // New does no I/O.
@@ -61,6 +63,21 @@ func (c *Coalescer) Stage() pipeline.Stage {
 		}
 		return err
 	})
-	stage.Rest = c.rest
+	stage.Rest, stage.JoinBytes, stage.Gather = c.rest, joinBytes, c.gather
 	return stage
+}
+
+// A large set is written in the order of its devices and later closed in it, so that each step finds
+// its pages in cache. It is worth waiting for only while full parcels are closing one after another,
+// when new batches would wait behind those anyway.
+const (
+	joinBytes     = 48 << 10
+	backlogGather = 200 * time.Millisecond
+)
+
+func (c *Coalescer) gather() time.Duration {
+	if at := c.closedFullAt.Load(); at != nil && time.Since(*at) < backlogGather {
+		return backlogGather
+	}
+	return 0
 }

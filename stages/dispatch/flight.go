@@ -66,7 +66,7 @@ func (f *flight) handOn() {
 	f.outcomes.add(func(yield func(pipeline.Outcome) bool) {
 		for i := range f.candidates {
 			if c := &f.candidates[i]; f.held[i] && !yield(pipeline.Outcome{Ref: c.Ref, Claim: f.claim, Outcome: f.results[i],
-				Tenant: c.Target.Tenant, Recipient: c.Target.Recipient, Device: c.Target.Device}) {
+				Tenant: c.Target.Tenant, Recipient: c.Target.Recipient, Device: c.Target.Device, Generation: c.Target.Generation}) {
 				return
 			}
 		}

@@ -113,42 +113,51 @@ CREATE INDEX watermarks_by_age ON synchint.watermarks (synced_at);
 CREATE TYPE synchint.attempt_state AS ENUM ('registered', 'prepared', 'submitted', 'refused',
     'accepted', 'rejected', 'failed', 'denied', 'expired', 'quarantined');
 
--- No index covers a column that the usual path changes, and pages are left half empty, so that
--- path's three updates touch no index. An unfinished attempt is found through its parcel, its
--- claim or its due_at, and always has one of the three.
+-- What an attempt was closed with. Its state is that of its span.
 CREATE TABLE synchint.attempt_records (
-    id             uuid PRIMARY KEY,     -- version 7, so a range of ids is a range of closing times
+    id             uuid PRIMARY KEY, -- version 7, so a range of ids is a range of closing times
     device_id      bigint NOT NULL,
     batch_revision bigint NOT NULL,
-    identity       bigint NOT NULL,      -- hash of the slot's provider and app identity
     closed_at      timestamptz NOT NULL,
-    deadline       timestamptz NOT NULL,
     request_hash   bigint NOT NULL,
-    updated_at     timestamptz NOT NULL,
-    state          synchint.attempt_state NOT NULL DEFAULT 'registered',
-    tries          integer NOT NULL DEFAULT 0,
-    max_tries      integer NOT NULL,
-    submitted_at   timestamptz,
-    generation     bigint,               -- the enrollment that the last try went to
-    device_row     tid,                  -- as in batch_topics
-    claim          uuid,                 -- the submission that made the last try
-    budget_at      timestamptz,          -- when the device's budget is whole again, before this attempt
-    due_at         timestamptz,          -- the end of a backoff
+    budget_at      timestamptz,      -- when the device's budget is whole again, before this attempt
     quarantined_at timestamptz,
-    poll_at        timestamptz,          -- when to ask for the ticket's receipt
+    device_row     tid,              -- as in batch_topics
     tenant         text COLLATE "C" NOT NULL,
-    slot           text COLLATE "C" NOT NULL,
-    reason         text,
-    ticket         text,
     origin_device  text COLLATE "C",
     topics         text[] COLLATE "C" NOT NULL,
     revisions      numeric[] NOT NULL,
     traceparents   text[],
     CONSTRAINT attempt_key UNIQUE (device_id, batch_revision)
-) WITH (fillfactor = 40);
-CREATE INDEX attempts_backing_off ON synchint.attempt_records (slot, due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX attempts_awaiting_receipt ON synchint.attempt_records (slot, poll_at) WHERE poll_at IS NOT NULL;
+);
 CREATE INDEX attempts_in_quarantine ON synchint.attempt_records (tenant, id) WHERE quarantined_at IS NOT NULL;
+
+-- Consecutive attempts of one closing that have fared alike. A span may outlive its records.
+-- No index covers a column that the usual path changes: an unfinished span is found through its
+-- parcel, its claim or its due_at, and always has one of the three.
+CREATE TABLE synchint.attempt_spans (
+    first_id     uuid NOT NULL,
+    last_id      uuid PRIMARY KEY,
+    identity     bigint NOT NULL, -- hash of the slot's provider and app identity
+    closed_at    timestamptz NOT NULL,
+    deadline     timestamptz NOT NULL,
+    updated_at   timestamptz NOT NULL,
+    state        synchint.attempt_state NOT NULL DEFAULT 'registered',
+    tries        integer NOT NULL DEFAULT 0,
+    max_tries    integer NOT NULL,
+    submitted_at timestamptz,
+    claim        uuid,            -- the submission that made the last try
+    due_at       timestamptz,     -- the end of a backoff
+    poll_at      timestamptz,     -- when to ask for the ticket's receipt
+    generation   bigint,          -- the enrollment that the ticket is for
+    slot         text COLLATE "C" NOT NULL,
+    reason       text,
+    ticket       text,
+    CONSTRAINT only_a_lone_attempt_has_a_timer CHECK (first_id = last_id OR due_at IS NULL AND poll_at IS NULL)
+) WITH (fillfactor = 70);
+CREATE INDEX spans_by_closing ON synchint.attempt_spans (closed_at, last_id);
+CREATE INDEX spans_backing_off ON synchint.attempt_spans (slot, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX spans_awaiting_receipt ON synchint.attempt_spans (slot, poll_at) WHERE poll_at IS NOT NULL;
 
 -- One row per committed submission. At stale_at, its attempts without an outcome are quarantined.
 CREATE TABLE synchint.claims (

@@ -28,24 +28,6 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT hash_record_extended(ROW(tenant, recipient, device, batch_revision, slot, identity, deadline, topics, revisions), 0)
 $$;
 
--- The first 12 hex digits of the ids of attempts closed at this time.
-CREATE FUNCTION synchint.id_prefix(closed_at timestamptz) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT lpad(to_hex(greatest(floor(extract(epoch FROM closed_at) * 1000), 0)::bigint), 12, '0')
-$$;
-
--- The attempts of one closing share the first 28 hex digits of their ids, and are numbered in the rest.
-CREATE FUNCTION synchint.nth_id(stem text, n bigint) RETURNS uuid
-LANGUAGE sql STABLE AS $$
-    SELECT (stem || lpad(to_hex(n), 4, '0'))::uuid
-$$;
-
--- Every attempt closed before this time has a lower id.
-CREATE FUNCTION synchint.first_id_at(closed_at timestamptz) RETURNS uuid
-LANGUAGE sql STABLE AS $$
-    SELECT rpad(synchint.id_prefix(closed_at), 32, '0')::uuid
-$$;
-
 -- A tenant's keys share their first five bytes, so that forget finds them as a range.
 CREATE FUNCTION synchint.intent_key(tenant text, digest bytea) RETURNS uuid
 LANGUAGE sql STABLE AS $$
@@ -257,6 +239,8 @@ BEGIN
         SELECT d.id FROM synchint.devices d WHERE d.tenant = tenant AND (recipient IS NULL OR d.recipient = recipient));
     DELETE FROM synchint.batch_topics b WHERE b.device_id = ANY (device_ids);
     DELETE FROM synchint.watermarks w WHERE w.device_id = ANY (device_ids);
+    DELETE FROM synchint.attempt_spans s WHERE s.first_id = s.last_id -- only these hold anything of one device's
+        AND s.last_id = ANY (ARRAY(SELECT a.id FROM synchint.attempt_records a WHERE a.device_id = ANY (device_ids)));
     WITH erased AS (DELETE FROM synchint.attempt_records a WHERE a.device_id = ANY (device_ids) RETURNING a.id)
     DELETE FROM synchint.reconciliations r WHERE r.attempt_id IN (SELECT id FROM erased);
     DELETE FROM synchint.devices d WHERE d.id = ANY (device_ids);

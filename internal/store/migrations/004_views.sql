@@ -1,8 +1,16 @@
+-- The planner may start from either table here, so a filter on state reads no other attempts.
 CREATE VIEW synchint.attempts AS
-SELECT a.id, d.tenant, d.recipient, d.device, a.batch_revision, a.slot, a.state::text AS state, a.reason,
-    a.tries, a.topics, a.revisions, a.closed_at, a.deadline, a.submitted_at, a.due_at AS retry_at, a.updated_at
+SELECT a.id, d.tenant, d.recipient, d.device, a.batch_revision, s.slot, s.state::text AS state, s.reason,
+    s.tries, a.topics, a.revisions, a.closed_at, s.deadline, s.submitted_at, s.due_at AS retry_at, s.updated_at
 FROM synchint.attempt_records a
+JOIN synchint.attempt_spans s ON s.closed_at = a.closed_at AND a.id BETWEEN s.first_id AND s.last_id
 JOIN synchint.devices d ON d.id = a.device_id;
+
+-- For our own statements, whose plans must not vary: records first, then one lookup for each.
+CREATE VIEW synchint.attempt_states AS
+SELECT * FROM synchint.attempt_records a, LATERAL (
+    SELECT identity, deadline, updated_at, state, tries, max_tries, submitted_at, claim, due_at, poll_at, slot, reason
+    FROM synchint.attempt_spans WHERE last_id >= a.id ORDER BY last_id LIMIT 1) s;
 
 -- Times in answers are RFC 3339 in UTC, whatever the session's time zone.
 CREATE FUNCTION synchint.time_text(moment timestamptz) RETURNS text
@@ -59,11 +67,11 @@ SELECT d.tenant, d.recipient, d.device, d.slot, d.platform, verdict.state,
     a.id AS last_attempt_id, a.state::text AS last_attempt_state, a.reason AS last_attempt_reason, a.updated_at AS last_attempt_at
 FROM synchint.devices d
 LEFT JOIN LATERAL (
-    SELECT * FROM synchint.attempt_records a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
+    SELECT * FROM synchint.attempt_states a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
     ORDER BY a.batch_revision DESC LIMIT 1
 ) a ON true,
 LATERAL (
-    SELECT coalesce(a.state IN ('registered', 'prepared', 'submitted', 'refused'), false) AS unfinished, EXISTS (
+    SELECT coalesce(synchint.unfinished(a.state) AND a.slot = d.slot, false) AS unfinished, EXISTS (
         SELECT FROM unnest(a.topics, a.revisions) t(topic, revision)
         WHERE (SELECT true FROM synchint.watermarks w
             WHERE w.device_id = d.id AND w.topic = t.topic AND w.revision >= t.revision LIMIT 1) IS NULL

@@ -26,7 +26,7 @@ CREATE INDEX stragglers_by_due ON synchint.tally_stragglers (check_at);
 -- The state that an attempt is counted under, or NULL while it is on its way.
 CREATE FUNCTION synchint.counted_as(state synchint.attempt_state) RETURNS synchint.attempt_state
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN state NOT IN ('registered', 'prepared', 'submitted', 'refused') THEN state END
+    SELECT CASE WHEN NOT synchint.unfinished(state) THEN state END
 $$;
 
 CREATE FUNCTION synchint.may_change(state synchint.attempt_state, poll_at timestamptz) RETURNS boolean
@@ -65,8 +65,9 @@ BEGIN
         WITH fresh AS MATERIALIZED (
             SELECT tenant, slot, state, count(*) AS attempts,
                 array_agg(id) FILTER (WHERE synchint.may_change(state, poll_at)) AS stragglers
-            FROM synchint.attempt_records
-            WHERE id >= (SELECT synchint.first_id_at(read_from)) AND id < (SELECT synchint.first_id_at(read_until))
+            FROM synchint.attempt_spans s,
+                LATERAL (SELECT id, tenant FROM synchint.attempt_records WHERE id BETWEEN s.first_id AND s.last_id OFFSET 0) a
+            WHERE last_id >= (SELECT synchint.first_id_at(read_from)) AND last_id < (SELECT synchint.first_id_at(read_until))
             GROUP BY tenant, slot, state
         ), checked AS MATERIALIZED (
             SELECT s.attempt_id, s.counted_as AS was, synchint.counted_as(a.state) AS is_now, a.tenant, a.slot, a.closed_at,
@@ -75,7 +76,7 @@ BEGIN
                     greatest(a.poll_at, now()) + least(greatest((now() - a.updated_at) / 4, settle), interval '1 hour')
                 END AS check_at
             FROM synchint.tally_stragglers s
-            LEFT JOIN LATERAL (SELECT * FROM synchint.attempt_records a WHERE a.id = s.attempt_id OFFSET 0) a ON true
+            LEFT JOIN LATERAL (SELECT * FROM synchint.attempt_states a WHERE a.id = s.attempt_id OFFSET 0) a ON true
             WHERE s.attempt_id = ANY (due)
         ), added AS (
             INSERT INTO synchint.tally_stragglers
