@@ -125,14 +125,15 @@ func TestReadsStayBoundedInACrowd(t *testing.T) {
 			require.Equal(t, store.Count{Count: int64(*crowdSize)}, counts(status)["coalesce"])
 			require.Greater(t, status.Backlog[0].OldestSeconds, 7000.0, "the oldest lies beyond the rows that were counted")
 		})
-		bounded("a tenant's status", 20_100, func() {
+		// Prepare, dispatch and retry each look up the tenants of up to 10,000 attempts.
+		bounded("a tenant's status", 30_100, func() {
 			status, err := db.Status(ctx, []string{"small"})
 			require.NoError(t, err)
 			for step, want := range map[string]int64{"relay": 30, "pacing": 15, "close": 15, "quarantine": 10} {
 				require.Equal(t, store.Count{Count: want}, counts(status)[step], step)
 			}
 		})
-		bounded("a giant's status", 20_100, func() {
+		bounded("a giant's status", 30_100, func() {
 			_, err := db.Status(ctx, []string{"giant"})
 			require.NoError(t, err)
 		})
