@@ -51,8 +51,8 @@ func backlog(b *bench) {
 	b.repeat(func() {
 		db := b.enrolled(enrolled, apns)
 		b.progress("storing %d changes", count)
-		db.exec(`INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients)
-			SELECT now(), gen_random_uuid(), 1, $1, 'doc-' || n / $3 % 10, n + 1, ARRAY['u' || n % $3]
+		db.exec(`INSERT INTO synchint.outbox (notified_at, size, tenant, topic, revision, recipients)
+			SELECT now(), 1, $1, 'doc-' || n / $3 % 10, n + 1, ARRAY['u' || n % $3]
 			FROM generate_series(0, $2::int - 1) n`, mainTenant, count, enrolled)
 		db.exec("VACUUM (ANALYZE) synchint.outbox")
 		db.exec("CHECKPOINT")

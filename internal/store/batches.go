@@ -13,7 +13,7 @@ const coalesceIntents = `
 WITH retired AS (
     DELETE FROM synchint.parcels WHERE id = ANY ($1::uuid[]) AND feed = 'intents' RETURNING intents
 ), intent AS MATERIALIZED (
-    SELECT i.* FROM retired, unnest(retired.intents) i
+    SELECT i.*, synchint.key_of(i) AS key FROM retired, unnest(retired.intents) i
 ), recorded AS (
     INSERT INTO synchint.intent_keys (key) SELECT key FROM intent ORDER BY key ON CONFLICT DO NOTHING RETURNING key
 ), change AS (

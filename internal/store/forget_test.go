@@ -54,6 +54,17 @@ func TestForgetErasesATicketAndSparesTheRestOfASpan(t *testing.T) {
 	assert.Zero(t, f.count("parcels"), "the forgotten attempt keeps no parcel waiting")
 }
 
+func TestAnIntentThatForgetHasAlteredIsStillKnownWhenRepeated(t *testing.T) {
+	f := newFixture(t)
+	f.enroll("ann", "bob")
+	f.notify(intent("doc", 1, "ann", "bob"))
+	require.NoError(t, f.call.Forget(f.ctx, tenant, "bob"))
+	f.change()
+	require.True(t, f.wakes())
+	f.change(intent("doc", 1, "ann", "bob"))
+	assert.Zero(t, f.count("batch_topics"))
+}
+
 func TestAForgottenTenantStartsItsRevisionsAgain(t *testing.T) {
 	f := newFixture(t)
 	other := intent("doc", 1, "ann")

@@ -29,8 +29,8 @@ SELECT id, device_id, i, at + i * interval '1 microsecond', 0, CASE i % 3 WHEN 1
 INSERT INTO synchint.attempt_spans (first_id, last_id, identity, closed_at, deadline, updated_at, state, max_tries, due_at, slot)
 SELECT id, id, 0, at + i * interval '1 microsecond', at, at, (ARRAY['accepted', 'quarantined', 'refused'])[i % 3 + 1]::synchint.attempt_state, 5,
     CASE i % 3 WHEN 2 THEN at END, slot FROM crowd;
-INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients)
-SELECT at, id, 1, tenant, 'notes', i, '{r}' FROM crowd;
+INSERT INTO synchint.outbox (notified_at, size, tenant, topic, revision, recipients)
+SELECT at, 1, tenant, 'notes', i, '{r}' FROM crowd;
 INSERT INTO synchint.batch_topics (device_id, due_at, topic, tenant, slot, revision)
 SELECT device_id, at + i % 2 * interval '1 day', i, tenant, slot, 1 FROM crowd;
 INSERT INTO synchint.watermarks (device_id, synced_at, topic, revision) SELECT device_id, at, i, 0 FROM crowd;

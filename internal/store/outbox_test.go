@@ -83,8 +83,8 @@ func TestAListSentInPartsHasTheKeysOfOneSentWhole(t *testing.T) {
 		long.Recipients = append(long.Recipients, fmt.Sprint([]string{"é", "Z", "a"}[i%3], i*7919%39_000))
 	}
 	f.notify(long)
-	whole := f.texts("key, size", "outbox")
+	whole := f.texts("synchint.key_of(outbox), size", "outbox")
 	f.exec(`DELETE FROM synchint.outbox`)
 	require.NoError(t, f.Notify(f.ctx, long, ""))
-	assert.Equal(t, whole, f.texts("key, size", "outbox"))
+	assert.Equal(t, whole, f.texts("synchint.key_of(outbox), size", "outbox"))
 }

@@ -6,7 +6,7 @@
 CREATE TABLE synchint.outbox (
     id               bigint GENERATED ALWAYS AS IDENTITY,
     notified_at      timestamptz NOT NULL,
-    key              uuid NOT NULL,
+    original_key     uuid,             -- set once forget has altered the intent
     size             integer NOT NULL, -- cardinality(recipients), readable without detoasting
     tenant           text COLLATE "C" NOT NULL,
     topic            text COLLATE "C" NOT NULL,

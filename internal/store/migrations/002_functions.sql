@@ -1,23 +1,31 @@
 -- Functions that products call run as their owner, so a product's role needs EXECUTE and no
 -- right to the tables.
 
-CREATE FUNCTION synchint.refuse(problem text, got text) RETURNS text
+CREATE FUNCTION synchint.refuse_id(field text, id text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    RAISE invalid_parameter_value USING MESSAGE = format('synchint: %s, got %s', problem, coalesce(left(got, 40), 'NULL'));
+    RAISE invalid_parameter_value USING MESSAGE =
+        format('synchint: %s must be 1 to 256 bytes, got %s', field, coalesce(octet_length(id)::text, 'NULL'));
 END $$;
 
--- The checks are plain expressions, which the planner puts in place of their calls.
+CREATE FUNCTION synchint.refuse_revision(revision numeric) RETURNS numeric
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+        'synchint: revision must be a whole number from 0 to 18446744073709551615, got %s', coalesce(left(revision::text, 40), 'NULL'));
+END $$;
+
+-- The checks are plain expressions, which the planner puts in place of their calls. Each transaction
+-- sets up every function in them, called or not, so the messages are built elsewhere.
 CREATE FUNCTION synchint.checked_id(field text, id text) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN octet_length(id) BETWEEN 1 AND 256 THEN id
-        ELSE synchint.refuse(field || ' must be 1 to 256 bytes', octet_length(id)::text) END
+    SELECT CASE WHEN octet_length(id) BETWEEN 1 AND 256 THEN id ELSE synchint.refuse_id(field, id) END
 $$;
 
 CREATE FUNCTION synchint.checked_revision(revision numeric) RETURNS numeric
 LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN revision BETWEEN 0 AND 18446744073709551615 AND revision = trunc(revision) THEN trunc(revision)
-        ELSE synchint.refuse('revision must be a whole number from 0 to 18446744073709551615', revision::text)::numeric END
+        ELSE synchint.refuse_revision(revision) END
 $$;
 
 -- Binds an attempt to its key, its slot's identity and what it was closed with. It catches a row
@@ -34,52 +42,59 @@ LANGUAGE sql STABLE AS $$
     SELECT encode(substr(int8send(hashtextextended(tenant COLLATE "C", 0)), 1, 5) || substr(digest, 1, 11), 'hex')::uuid
 $$;
 
+-- A row's binary form keeps its fields apart.
+CREATE FUNCTION synchint.key_of(i synchint.outbox) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(i.original_key, synchint.intent_key(i.tenant,
+        sha256(record_send(ROW(i.tenant, i.topic, i.revision, i.origin_recipient, i.origin_device, i.recipients)))))
+$$;
+
+-- The product's transaction pays for each statement that runs here, so the usual call runs few.
 CREATE FUNCTION synchint.notify(tenant text, topic text, revision numeric, recipients text[],
     origin_recipient text DEFAULT NULL, origin_device text DEFAULT NULL, traceparent text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    key uuid;
 BEGIN
-    tenant := synchint.checked_id('tenant', tenant);
-    topic := synchint.checked_id('topic', topic);
-    revision := synchint.checked_revision(revision);
-    IF recipients IS NULL THEN
+    IF coalesce(origin_recipient, origin_device, traceparent) IS NOT NULL THEN
+        IF (origin_recipient IS NULL) <> (origin_device IS NULL) THEN
+            RAISE invalid_parameter_value USING MESSAGE =
+                'synchint: origin_recipient and origin_device go together; pass both or neither';
+        ELSIF origin_recipient IS NOT NULL THEN
+            origin_recipient := synchint.checked_id('origin_recipient', origin_recipient);
+            origin_device := synchint.checked_id('origin_device', origin_device);
+        END IF;
+        -- Trace context is advisory: W3C asks that a malformed one be dropped, and it must not fail a commit.
+        IF traceparent !~ '^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$' THEN
+            traceparent := NULL;
+        END IF;
+    END IF;
+
+    -- Sorted and deduplicated, so that the same recipients in any order give the same keys.
+    IF array_dims(recipients) = '[1:1]' THEN
+        recipients[1] := synchint.checked_id('each id in recipients', recipients[1]);
+    ELSIF cardinality(recipients) BETWEEN 1 AND 256 THEN
+        recipients := ARRAY(
+            SELECT DISTINCT synchint.checked_id('each id in recipients', id) COLLATE "C" FROM unnest(recipients) id ORDER BY 1);
+    ELSIF recipients IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE =
             'synchint: recipients must not be NULL; pass an empty array to notify nobody';
     ELSIF cardinality(recipients) > 5000000 THEN
         RAISE invalid_parameter_value USING MESSAGE = format(
             'synchint: recipients must hold at most 5000000 ids, got %s; split them over several calls',
             cardinality(recipients));
-    ELSIF (origin_recipient IS NULL) <> (origin_device IS NULL) THEN
-        RAISE invalid_parameter_value USING MESSAGE =
-            'synchint: origin_recipient and origin_device go together; pass both or neither';
-    ELSIF origin_recipient IS NOT NULL THEN
-        origin_recipient := synchint.checked_id('origin_recipient', origin_recipient);
-        origin_device := synchint.checked_id('origin_device', origin_device);
-    END IF;
-    -- Trace context is advisory: W3C asks that a malformed one be dropped, and it must not fail a commit.
-    IF traceparent !~ '^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$' THEN
-        traceparent := NULL;
-    END IF;
-
-    -- Sorted and deduplicated first, so that the same recipients in any order give the same keys.
-    IF cardinality(recipients) > 256 THEN
+    ELSE
+        PERFORM synchint.checked_id('tenant', tenant), synchint.checked_id('topic', topic), synchint.checked_revision(revision);
         PERFORM synchint.notify(tenant, topic, revision, array_agg(id), origin_recipient, origin_device, traceparent)
         FROM (
             SELECT id, (row_number() OVER (ORDER BY id) - 1) / 256 AS part
             FROM (SELECT DISTINCT unnest(recipients) COLLATE "C" AS id ORDER BY 1) sorted
         ) numbered
         GROUP BY part;
-    ELSIF cardinality(recipients) > 0 THEN
-        recipients := ARRAY(
-            SELECT DISTINCT synchint.checked_id('each id in recipients', id) COLLATE "C" FROM unnest(recipients) id ORDER BY 1);
-        -- A row's binary form keeps its fields apart.
-        key := synchint.intent_key(tenant, sha256(record_send(ROW(tenant, topic, revision, origin_recipient, origin_device, recipients))));
-        INSERT INTO synchint.outbox (notified_at, key, size, tenant, topic, revision, recipients,
-            origin_recipient, origin_device, traceparent)
-        VALUES (clock_timestamp(), key, cardinality(recipients), tenant, topic, revision, recipients,
-            origin_recipient, origin_device, traceparent);
+        RETURN;
     END IF;
+
+    INSERT INTO synchint.outbox (notified_at, size, tenant, topic, revision, recipients, origin_recipient, origin_device, traceparent)
+    VALUES (clock_timestamp(), cardinality(recipients), synchint.checked_id('tenant', tenant), synchint.checked_id('topic', topic),
+        synchint.checked_revision(revision), recipients, origin_recipient, origin_device, traceparent);
 END $$;
 
 -- The counter's row stays locked until commit, which is what makes revisions rise in commit order.
@@ -193,6 +208,7 @@ BEGIN
     IF intent.tenant <> tenant THEN
         RETURN intent;
     END IF;
+    intent.original_key := synchint.key_of(intent);
     intent.recipients := array_remove(intent.recipients, recipient);
     intent.size := cardinality(intent.recipients);
     IF recipient IS NULL OR intent.size = 0 THEN
