@@ -26,10 +26,7 @@ func SQL(pool *pgxpool.Pool, function string) (Authority, error) {
 		return nil, fmt.Errorf("authority function must be a name such as app.may_sync, with no arguments, got %q", function)
 	}
 	return sqlAuthority{pool, function, `
-		SELECT ARRAY(
-			SELECT ` + function + `(q.tenant, q.recipient, q.device, q.topic)
-			FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]) WITH ORDINALITY q(tenant, recipient, device, topic, position)
-			ORDER BY q.position)`}, nil
+		SELECT ARRAY(SELECT ` + function + `(unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[])))`}, nil
 }
 
 func (a sqlAuthority) Check(ctx context.Context, questions []Question) ([]Verdict, error) {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -60,7 +61,8 @@ func list[T any](c *codec, items *[]T, fields func(*T, *codec)) {
 		}
 		return
 	}
-	// Items are appended as they are read, so a false count allocates nothing.
+	// Beyond a parcel's worth, items are appended as they are read, so a false count allocates little.
+	*items = slices.Grow(*items, int(min(count, MaxItems)))
 	for ; count > 0 && c.err == nil; count-- {
 		var item T
 		*items = append(*items, item)

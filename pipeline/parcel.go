@@ -42,7 +42,7 @@ func (p *Parcel[T]) fields(c *codec, item func(*T, *codec)) {
 
 // Encode returns the parcel as a message's payload.
 func (f Feed[T]) Encode(parcel Parcel[T]) []byte {
-	c := codec{data: make([]byte, headerSize, headerSize+64*(len(parcel.Items)+1))}
+	c := codec{data: make([]byte, headerSize, headerSize+80*(len(parcel.Items)+1))}
 	parcel.fields(&c, f.fields)
 	return sealFrame(c.data)
 }

@@ -3,8 +3,11 @@
 package livecheck
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -54,7 +57,7 @@ type Result struct {
 	SlotBreaker store.BreakerState
 }
 
-// ToPrepare checks attempts that are registered or prepared.
+// ToPrepare checks attempts that are registered or prepared. Like ToSend, it overwrites refs.
 func (c *Checker) ToPrepare(ctx context.Context, refs []pipeline.Ref) (Result, error) {
 	return c.check(ctx, refs, false)
 }
@@ -128,15 +131,10 @@ func (c *Checker) recordHealth(ctx context.Context, inquiry inquiry, breaker sto
 	}
 }
 
-// distinct drops the repeats that joining a parcel with its duplicate brings.
+// distinct sorts refs in place, and drops the repeats that joining a parcel with its duplicate brings.
 func distinct(refs []pipeline.Ref) []pipeline.Ref {
-	seen := make(map[pipeline.Ref]struct{}, len(refs))
-	kept := make([]pipeline.Ref, 0, len(refs))
-	for _, ref := range refs {
-		if _, repeated := seen[ref]; !repeated {
-			seen[ref] = struct{}{}
-			kept = append(kept, ref)
-		}
-	}
-	return kept
+	slices.SortFunc(refs, func(a, b pipeline.Ref) int {
+		return cmp.Or(bytes.Compare(a.Attempt[:], b.Attempt[:]), a.Try-b.Try, cmp.Compare(a.Slot, b.Slot))
+	})
+	return slices.Compact(refs)
 }

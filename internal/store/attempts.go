@@ -107,5 +107,11 @@ func (s *Store) Submit(ctx context.Context, submission Submission) (claimed []Ca
 		return nil, err
 	}
 	slices.SortFunc(stretches, func(a, b stretch) int { return a.First - b.First })
-	return slices.Concat(column(stretches, func(s *stretch) []Candidate { return submission.Allowed[s.First : s.Last+1] })...), nil
+	if len(stretches) == 1 {
+		return submission.Allowed[stretches[0].First : stretches[0].Last+1], nil
+	}
+	for _, s := range stretches {
+		claimed = append(claimed, submission.Allowed[s.First:s.Last+1]...)
+	}
+	return claimed, nil
 }

@@ -60,9 +60,9 @@ WITH due AS (
         LEFT JOIN LATERAL (
             SELECT * FROM synchint.attempt_states a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
             ORDER BY a.batch_revision DESC LIMIT 1
-        ) a ON true
-        LEFT JOIN unnest($3::text[], $4::interval[], $5::interval[], $6::interval[]) pace(platform, min_gap, slack, refill)
-            ON pace.platform = d.platform,
+        ) a ON true,
+        LATERAL (SELECT array_position($3::text[], d.platform) AS n) platform,
+        LATERAL (SELECT ($4::interval[])[n] AS min_gap, ($5::interval[])[n] AS slack, ($6::interval[])[n] AS refill) pace,
         LATERAL (
             SELECT coalesce(a.batch_revision, d.pruned_revision) AS revision, a.closed_at,
                 synchint.unfinished(a.state) AND a.slot = d.slot AS unfinished,

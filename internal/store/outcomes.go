@@ -1,9 +1,7 @@
 package store
 
 import (
-	"bytes"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,15 +14,13 @@ import (
 
 // Settle stores outcomes. One that is repeated, or that is not of its attempt's current try and
 // claim, does nothing. For an outcome with a ticket, RetryAfter is the wait for its receipt.
+// Outcomes in the order of their attempts are stored as fewer spans.
 func (s *Store) Settle(ctx context.Context, outcomes []pipeline.Outcome) error {
 	return s.transact(ctx, durable, func(batch *pgx.Batch) { queueSettle(batch, outcomes) })
 }
 
 func queueSettle(batch *pgx.Batch, outcomes []pipeline.Outcome) {
 	type outcome = pipeline.Outcome
-	// Sends finish in any order.
-	outcomes = slices.Clone(outcomes)
-	slices.SortFunc(outcomes, func(a, b outcome) int { return bytes.Compare(a.Attempt[:], b.Attempt[:]) })
 	spans := spansOf(outcomes, func(o *outcome) *pipeline.Ref { return &o.Ref },
 		func(a, b *outcome) bool {
 			return a.Claim == b.Claim && a.Outcome == b.Outcome && !standsAlone(a.Outcome)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -75,6 +76,7 @@ func (s spans[T]) queue(batch *pgx.Batch, transition string, more ...any) *pgx.Q
 
 // appendSpan adds a reference for each id of a parcel row's span.
 func appendSpan(refs []pipeline.Ref, first pipeline.Ref, last uuid.UUID) []pipeline.Ref {
+	refs = slices.Grow(refs, idNumber(last)-idNumber(first.Attempt)+1)
 	for n := idNumber(first.Attempt); n <= idNumber(last); n++ {
 		binary.BigEndian.PutUint16(first.Attempt[stemBytes:], uint16(n))
 		refs = append(refs, first)

@@ -46,7 +46,7 @@ func (h *handoff) add(outcomes iter.Seq[pipeline.Outcome]) {
 	h.added.Send()
 }
 
-// waiting returns the outcomes not yet handed on. add only appends, so the slice stays valid.
+// waiting returns the outcomes not yet handed on. add only appends, so the slice stays valid until pass removes some.
 func (h *handoff) waiting() []pipeline.Outcome {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -88,7 +88,7 @@ func (h *handoff) pass(ctx context.Context) (time.Duration, error) {
 	h.sends.Count(outcomes)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.pending = h.pending[len(outcomes):]; len(h.pending) >= pipeline.MaxItems {
+	if h.pending = slices.Delete(h.pending, 0, len(outcomes)); len(h.pending) >= pipeline.MaxItems {
 		return 0, nil
 	}
 	return handoffRest, nil
