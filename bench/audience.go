@@ -11,6 +11,7 @@ import (
 
 	"github.com/synchint/synchint"
 	"github.com/synchint/synchint/bench/load"
+	"github.com/synchint/synchint/bench/results"
 	"github.com/synchint/synchint/invalidation/revsync"
 )
 
@@ -95,7 +96,9 @@ func (a *audience) await(handles int) []time.Time {
 // watch commits changes at a fixed rate and records the latency of count of them, after the
 // warm-up. It returns the p99 and the rate achieved.
 func (a *audience) watch(subject string, db *database, perSecond float64, count int) (p99, achieved float64) {
-	sent, achieved := db.steady(perSecond, warmUp(perSecond)+count, a.change)
-	a.b.Add(subject, commitRate, achieved)
-	return a.b.addLatencies(subject, latencies(sent, a.await(len(sent)))[warmUp(perSecond):]), achieved
+	writes := db.steady(perSecond, warmUp(perSecond)+count, a.change)
+	a.b.Add(subject, commitRate, writes.achieved)
+	p99 = a.b.addLatencies(subject, latencies(writes.sent, a.await(len(writes.sent)))[warmUp(perSecond):])
+	a.b.Add(subject, "the COMMIT's own p99 ms", results.Percentile(latencies(writes.sent, writes.answered)[warmUp(perSecond):], 99))
+	return p99, writes.achieved
 }

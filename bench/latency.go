@@ -59,9 +59,9 @@ func pushLatency(b *bench) {
 		db, woken := b.enrolled(count, apns), scattered(count, count)
 		db.warm(productConnections)
 		b.serve(db, settings{slots: []string{apns}, pace: atOnce})
-		sent, achieved := db.steady(rate, count, func(i int) synchint.Intent { return b.change(mainTenant, topic(i), recipient(woken[i])) })
-		b.Add(subject, commitRate, achieved)
-		b.addLatencies(subject, latencies(sent, b.pushedOnce(woken, db.settle))[warmUp(rate):])
+		writes := db.steady(rate, count, func(i int) synchint.Intent { return b.change(mainTenant, topic(i), recipient(woken[i])) })
+		b.Add(subject, commitRate, writes.achieved)
+		b.addLatencies(subject, latencies(writes.sent, b.pushedOnce(woken, db.settle))[warmUp(rate):])
 	})
 	b.latencyTarget(subject, rate, 50)
 }

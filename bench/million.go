@@ -30,9 +30,9 @@ func million(b *bench) {
 		probeForASecond := func() {
 			first := len(sent)
 			require(first < maxProbes, "the large Notify has not drained in %d s", maxProbes/probesPerSecond)
-			times, _ := db.steady(probesPerSecond, probesPerSecond, func(i int) synchint.Intent {
+			times := db.steady(probesPerSecond, probesPerSecond, func(i int) synchint.Intent {
 				return b.change(small, a.topic(first+i), a.recipient(0), recipient(probed[first+i]))
-			})
+			}).sent
 			sent = append(sent, times...)
 		}
 		for range 3 {

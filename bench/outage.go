@@ -23,9 +23,9 @@ func outage(b *bench) {
 		b.serve(db, settings{slots: slots, pace: atOnce})
 		answer := func(slot string, down bool) { b.behave(Behaviour{slot, 20 * time.Millisecond, down}) }
 		offer := func(first, count int) []time.Time {
-			sent, _ := db.steady(rate, count, func(i int) synchint.Intent {
+			sent := db.steady(rate, count, func(i int) synchint.Intent {
 				return b.change(mainTenant, topic(first+i), recipients(woken[2*(first+i):][:2])...)
-			})
+			}).sent
 			return sent
 		}
 

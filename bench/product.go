@@ -108,13 +108,22 @@ func (db *database) notify(ctx context.Context, intent synchint.Intent) (time.Ti
 	return db.commit(ctx, func(tx pgx.Tx) error { return synchint.Notify(ctx, tx, intent) })
 }
 
-// steady commits intents at a fixed rate. It returns when each sent COMMIT, and the rate achieved.
-func (db *database) steady(perSecond float64, count int, intent func(i int) synchint.Intent) (sent []time.Time, achieved float64) {
-	sent = make([]time.Time, count)
-	return sent, must(load.Open(db.ctx, perSecond, count, func(ctx context.Context, i int) (err error) {
-		sent[i], err = db.notify(ctx, intent(i))
+// steadyLoad is what the writers saw of a run of commits.
+type steadyLoad struct {
+	// sent and answered are when each COMMIT was.
+	sent, answered []time.Time
+	achieved       float64
+}
+
+// steady commits intents at a fixed rate.
+func (db *database) steady(perSecond float64, count int, intent func(i int) synchint.Intent) steadyLoad {
+	l := steadyLoad{sent: make([]time.Time, count), answered: make([]time.Time, count)}
+	l.achieved = must(load.Open(db.ctx, perSecond, count, func(ctx context.Context, i int) (err error) {
+		l.sent[i], err = db.notify(ctx, intent(i))
+		l.answered[i] = time.Now()
 		return err
 	}))
+	return l
 }
 
 // settle waits until every attempt's outcome is stored.

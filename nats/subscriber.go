@@ -104,13 +104,14 @@ func (s subscriber) join(consumer jetstream.Consumer, held []delivery) []deliver
 	until, size := time.Now().Add(s.stage.Gather()), len(held[0].Data())
 	for {
 		room := min(joinParcels-len(held), (s.stage.JoinBytes-size)/(size/len(held)+1))
-		var more []delivery // a failure to fetch shows at the next pull
-		switch waiting := int(held[len(held)-1].meta.NumPending); {
-		case room > 0 && waiting > 0:
-			more, _ = collect(consumer.FetchNoWait(min(room, waiting)))
-		case room > 0 && time.Now().Before(until):
-			more, _ = collect(consumer.Fetch(1, jetstream.FetchMaxWait(gatherGap)))
+		caughtUp, wait := held[len(held)-1].meta.NumPending == 0, min(time.Until(until), gatherGap)
+		if room <= 0 || caughtUp && wait <= 0 {
+			return held
 		}
+		if caughtUp {
+			time.Sleep(wait)
+		}
+		more, _ := collect(consumer.FetchNoWait(room)) // a failure shows at the next pull
 		if len(more) == 0 {
 			return held
 		}

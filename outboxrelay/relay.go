@@ -33,6 +33,8 @@ const (
 	// maxInFlight caps the recipients queued for coalesce, and so how long a newcomer waits there.
 	maxInFlight = 16 * pipeline.MaxItems
 	maxParcels  = 16
+	// placeAfter is well within a parcel's lease. Most are retired by then, and need no record.
+	placeAfter = 250 * time.Millisecond
 )
 
 // Relay publishes the outbox.
@@ -43,6 +45,9 @@ type Relay struct {
 
 	turn     store.RelayTurn
 	lastWork time.Time
+	// unplaced is where the parcels published since placedAt went.
+	unplaced []store.Placement
+	placedAt time.Time
 	// expectWork skips the cheap poll that would only say so.
 	expectWork atomic.Bool
 	peerPolled atomic.Pointer[time.Time]
@@ -68,12 +73,21 @@ func (r *Relay) Run(ctx context.Context) error {
 	defer leave()
 	r.polled = polled
 	pipeline.Loop{Name: "relay", Pass: r.pass, Wake: wake, Rest: time.Millisecond, Logger: r.logger}.Run(ctx)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = r.store.Place(last, r.unplaced) // otherwise they are published again, under the same ids
 	return nil
 }
 
 func (r *Relay) pass(ctx context.Context) (time.Duration, error) {
 	if _, err := r.broker.State(); err != nil {
 		return idlePoll, nil // the broker reports its own outage
+	}
+	if time.Since(r.placedAt) > placeAfter {
+		if err := r.store.Place(ctx, r.unplaced); err != nil {
+			return 0, err
+		}
+		r.unplaced, r.placedAt = nil, time.Now()
 	}
 	wait := min(max(time.Since(r.lastWork)/50, busyPoll), idlePoll)
 	if !r.expectWork.Swap(false) {
@@ -97,18 +111,18 @@ func (r *Relay) pass(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	r.turn.Published, r.turn.AfterTenant = nil, claimed.LastTenant
+	r.turn.AfterTenant = claimed.LastTenant
 	if len(claimed.Parcels) == 0 {
 		return wait, nil
 	}
 	r.lastWork = time.Now()
-	r.expectWork.Store(true) // at least the placements
+	r.expectWork.Store(claimed.Recipients > 1) // a lone change is seldom followed at once
 	for _, parcel := range claimed.Parcels {
 		placement, err := r.publish(ctx, parcel)
 		if err != nil {
 			return 0, err
 		}
-		r.turn.Published = append(r.turn.Published, placement)
+		r.unplaced = append(r.unplaced, placement)
 	}
 	if claimed.Recipients >= pipeline.MaxItems || len(claimed.Parcels) == maxParcels {
 		return 0, nil

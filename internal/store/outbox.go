@@ -73,8 +73,6 @@ FROM claimed c LEFT JOIN LATERAL unnest(c.intents) i ON true`
 
 // RelayTurn is one round of the relay.
 type RelayTurn struct {
-	// Published is where the previous round's parcels went.
-	Published []Placement
 	// AfterTenant is the tenant served last; those after it go first.
 	AfterTenant string
 	// MaxInFlight caps the recipients in parcels that coalesce has yet to retire.
@@ -90,12 +88,11 @@ type Claimed struct {
 	LastTenant string
 }
 
-// ClaimOutgoing records the last round, packs waiting intents into a parcel, and claims the
-// parcels that are due to be published.
+// ClaimOutgoing packs waiting intents into a parcel, and claims the parcels that are due to be
+// published. The caller must Place them.
 func (s *Store) ClaimOutgoing(ctx context.Context, turn RelayTurn) (claimed Claimed, err error) {
 	err = s.transact(ctx, redoable, func(batch *pgx.Batch) {
 		claimed = Claimed{LastTenant: turn.AfterTenant}
-		queuePlacements(batch, turn.Published)
 		batch.Queue(packIntents, turn.AfterTenant, pipeline.MaxItems, turn.MaxInFlight).Query(func(rows pgx.Rows) error {
 			_, err := pgx.ForEachRow(rows, []any{&claimed.Recipients, &claimed.LastTenant}, func() error { return nil })
 			return err

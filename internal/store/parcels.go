@@ -32,22 +32,17 @@ FROM unnest($1::uuid[], $2::text[], $3::text[], $4::bigint[]) placed(id, subject
     ) free
 WHERE parcels.ctid = free.row`
 
-func queuePlacements(batch *pgx.Batch, placements []Placement) {
-	if len(placements) > 0 {
-		batch.Queue(updatePlacements,
-			column(placements, func(p *Placement) pgtype.UUID { return pgID(p.Row) }),
-			column(placements, func(p *Placement) string { return p.Subject }),
-			column(placements, func(p *Placement) string { return p.Stream }),
-			column(placements, func(p *Placement) int64 { return int64(p.Sequence) }))
-	}
-}
-
 // Place records where parcels went, which is how the sweeper tells lost from queued.
 func (s *Store) Place(ctx context.Context, placements []Placement) error {
 	if len(placements) == 0 {
 		return nil
 	}
-	return s.transact(ctx, redoable, func(batch *pgx.Batch) { queuePlacements(batch, placements) })
+	_, err := s.exec(ctx, redoable, updatePlacements,
+		column(placements, func(p *Placement) pgtype.UUID { return pgID(p.Row) }),
+		column(placements, func(p *Placement) string { return p.Subject }),
+		column(placements, func(p *Placement) string { return p.Stream }),
+		column(placements, func(p *Placement) int64 { return int64(p.Sequence) }))
+	return err
 }
 
 // awaitsTry is true of a span s that is waiting, in a parcel, for the try that ref names.

@@ -20,6 +20,8 @@ const (
 	// parcels large before their fixed cost takes the processor from the product's own writes.
 	restPerAttempt = 500 * time.Microsecond
 	maxRest        = 50 * time.Millisecond
+	// backlogWait is taken for the wait of a new batch while full parcels close one after another.
+	backlogWait = 200 * time.Millisecond
 )
 
 // turn keeps one slot fair. Batches close oldest first; while there is a backlog, some passes go
@@ -82,7 +84,7 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 		turn.progressAt = time.Now()
 	}
 	if turn.backlog && closed.Registered == pipeline.MaxItems {
-		c.closedFullAt.Store(new(time.Now()))
+		c.busyUntil.Store(new(time.Now().Add(backlogWait)))
 	}
 	full := closed.Due == closing.Limit
 	switch {
@@ -103,6 +105,7 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 	default:
 		rest := min(max(time.Duration(closed.Due)*restPerAttempt, c.rest), maxRest)
 		turn.restUntil = time.Now().Add(rest)
+		c.busyUntil.Store(new(turn.restUntil.Add(-c.rest))) // in time to be written by then
 		return rest, nil
 	}
 }

@@ -39,8 +39,9 @@ type Coalescer struct {
 	turns  []turn
 	opened pipeline.Signal
 	// rest is the slack that batching may add to a batch's window.
-	rest         time.Duration
-	closedFullAt atomic.Pointer[time.Time]
+	rest time.Duration
+	// busyUntil is how long a new batch would wait for the closer, so its changes may gather instead.
+	busyUntil atomic.Pointer[time.Time]
 }
 
 // New does no I/O.
@@ -68,16 +69,12 @@ func (c *Coalescer) Stage() pipeline.Stage {
 }
 
 // A large set is written in the order of its devices and later closed in it, so that each step finds
-// its pages in cache. It is worth waiting for only while full parcels are closing one after another,
-// when new batches would wait behind those anyway.
-const (
-	joinBytes     = 48 << 10
-	backlogGather = 200 * time.Millisecond
-)
+// its pages in cache.
+const joinBytes = 48 << 10
 
 func (c *Coalescer) gather() time.Duration {
-	if at := c.closedFullAt.Load(); at != nil && time.Since(*at) < backlogGather {
-		return backlogGather
+	if until := c.busyUntil.Load(); until != nil {
+		return time.Until(*until)
 	}
 	return 0
 }
