@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -26,10 +27,12 @@ const (
 	// The poll slows from busyPoll to idlePoll over the first seconds without work.
 	busyPoll = 2 * time.Millisecond
 	idlePoll = 70 * time.Millisecond
-	// A round rests in proportion to its size, up to maxRest. That delays nothing below about 10,000
-	// recipients a second, and above it keeps the fixed cost of rounds from the product's writes.
-	restPerRecipient = 70 * time.Microsecond
-	maxRest          = 8 * time.Millisecond
+	// Above busyRate recipients a second, a round rests longer in proportion, up to maxRest. That
+	// keeps their fixed cost from the product's writes.
+	busyRate = 5000
+	maxRest  = 10 * time.Millisecond
+	// rateMemory is long enough that the burst after a stall does not count as a higher rate.
+	rateMemory = 200 * time.Millisecond
 	// maxInFlight caps the recipients queued for coalesce, and so how long a newcomer waits there.
 	maxInFlight = 16 * pipeline.MaxItems
 	maxParcels  = 16
@@ -45,6 +48,8 @@ type Relay struct {
 
 	turn     store.RelayTurn
 	lastWork time.Time
+	// rate is of recipients a second, as of lastWork.
+	rate float64
 	// unplaced is where the parcels published since placedAt went.
 	unplaced []store.Placement
 	placedAt time.Time
@@ -115,6 +120,7 @@ func (r *Relay) pass(ctx context.Context) (time.Duration, error) {
 	if len(claimed.Parcels) == 0 {
 		return wait, nil
 	}
+	r.rate = r.rate*math.Exp(-time.Since(r.lastWork).Seconds()/rateMemory.Seconds()) + float64(claimed.Recipients)/rateMemory.Seconds()
 	r.lastWork = time.Now()
 	r.expectWork.Store(claimed.Recipients > 1) // a lone change is seldom followed at once
 	for _, parcel := range claimed.Parcels {
@@ -127,7 +133,7 @@ func (r *Relay) pass(ctx context.Context) (time.Duration, error) {
 	if claimed.Recipients >= pipeline.MaxItems || len(claimed.Parcels) == maxParcels {
 		return 0, nil
 	}
-	return min(max(time.Duration(claimed.Recipients)*restPerRecipient, busyPoll), maxRest), nil
+	return min(max(time.Duration(r.rate/busyRate*float64(busyPoll)), busyPoll), maxRest), nil
 }
 
 func (r *Relay) publish(ctx context.Context, parcel store.Outgoing) (store.Placement, error) {
