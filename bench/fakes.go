@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -72,6 +73,8 @@ type Behaviour struct {
 	Slot  string
 	Delay time.Duration
 	Down  bool
+	// Uneven answers as unevenNote says.
+	Uneven bool
 }
 
 // Behave changes how a fake answers.
@@ -80,8 +83,26 @@ func (f *Fakes) Behave(behaviour Behaviour, _ *None) error {
 	if behaviour.Down {
 		reply = fake.Unavailable
 	}
-	f.servers[behaviour.Slot].SetDefault(func(fake.Submission) fake.Reply { return reply.After(behaviour.Delay) })
+	choose := func(fake.Submission) fake.Reply { return reply.After(behaviour.Delay) }
+	if behaviour.Uneven {
+		choose = unevenReply
+	}
+	f.servers[behaviour.Slot].SetDefault(choose)
 	return nil
+}
+
+const unevenNote = "An answer takes 5 to 45 ms, and one in a hundred takes 500 ms. Two in a hundred say that the token is dead."
+
+func unevenReply(fake.Submission) fake.Reply {
+	delay := 5*time.Millisecond + rand.N(40*time.Millisecond)
+	switch rand.N(100) {
+	case 0:
+		return fake.Accept.After(500 * time.Millisecond)
+	case 1, 2:
+		return fake.DeadToken.After(delay)
+	default:
+		return fake.Accept.After(delay)
+	}
 }
 
 // Count says how many pushes have arrived since the last Take, whatever their answers.

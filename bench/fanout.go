@@ -15,6 +15,7 @@ type fanOut struct {
 	enrolled       int
 	woken          []int
 	perTransaction int
+	someDead       bool
 }
 
 const (
@@ -26,7 +27,7 @@ const (
 // fanOut wakes every enrolled user, ten to a transaction.
 func (b *bench) fanOut(slot string, pushes int) fanOut {
 	pushes = b.count(pushes)
-	return fanOut{slot, pushes, scattered(pushes, pushes), 10}
+	return fanOut{slot: slot, enrolled: pushes, woken: scattered(pushes, pushes), perTransaction: 10}
 }
 
 // standardFanOut is the one that other workloads are judged against.
@@ -63,8 +64,9 @@ func (b *bench) raceOurs(subject string, f fanOut, db *database, authority strin
 	s := b.serve(db, settings{slots: []string{f.slot}, pace: atOnce, authority: authority})
 	began := time.Now()
 	rate := b.race(subject, f, s.Process, func() { b.notifyAll(db, f) }, db.settle)
-	accepted := query[int](db, "SELECT count(*) FROM synchint.attempts WHERE state = 'accepted' AND closed_at >= $1", began)
-	require(accepted == len(f.woken), "%d of %d pushes are recorded as accepted", accepted, len(f.woken))
+	answered := query[int](db, `SELECT count(*) FROM synchint.attempts
+		WHERE closed_at >= $1 AND (state = 'accepted' OR $2 AND state = 'rejected')`, began, f.someDead)
+	require(answered == len(f.woken), "%d of %d pushes have their answer on record", answered, len(f.woken))
 	return rate
 }
 

@@ -65,6 +65,20 @@ func slowProvider(b *bench) {
 	}
 }
 
+func unevenProvider(b *bench) {
+	b.Note("%s %s Attempts that fare alike share their state, so this is the costlier case.", asFanOut, unevenNote)
+	const subject = "uneven answers"
+	even, f := b.baseline(), b.standardFanOut()
+	f.someDead = true
+	b.repeat(func() {
+		b.behave(Behaviour{Slot: apns, Uneven: true})
+		db := b.enrolled(f.enrolled, apns)
+		b.Add(subject, "rate over the fan-out's", b.raceOurs(subject, f, db, "")/even)
+		b.Add(subject, "stored bytes/push", query[float64](db, `SELECT pg_total_relation_size('synchint.attempt_records')
+			+ pg_total_relation_size('synchint.attempt_spans')`)/float64(len(f.woken)))
+	})
+}
+
 func httpAuthority(b *bench) {
 	b.Note("%s The product's endpoint answers from the same membership table, and its own CPU is not counted.", asFanOut)
 	const subject = "HTTP authority"

@@ -103,6 +103,27 @@ func TestAStageThatIsBehindTakesParcelsTogether(t *testing.T) {
 	awaitAcked(t, broker)
 }
 
+func TestAGatherTakesParcelsWhileTheyComeAndNoMoreThanItsBytes(t *testing.T) {
+	parcels := make(chan refs, 20)
+	broker := declare(t, connect(t), "", collectInto(parcels))
+	var gathers atomic.Int32
+	stage := &broker.builtIn[0]
+	stage.JoinBytes = 4 * len(pipeline.Closed.Encode(refs{Items: make([]pipeline.Ref, 1)}))
+	stage.Gather = func() time.Duration {
+		if gathers.Add(1) == 1 { // the first parcel has been taken alone
+			for try := 1; try < 6; try++ {
+				publish(t, broker, try)
+			}
+		}
+		return time.Hour
+	}
+	run(t, broker, nil)
+	publish(t, broker, 0)
+	first := len(receive(t, parcels).Items)
+	assert.Contains(t, []int{3, 4}, first)
+	assert.Len(t, receive(t, parcels).Items, 6-first, "silence ends the wait")
+}
+
 func TestOnlyTheBadOneOfJoinedParcelsIsSetAside(t *testing.T) {
 	parcels, setAside := make(chan refs, 20), make(chan pipeline.SetAside, 20)
 	broker := declare(t, connect(t), "", collectInto(parcels))

@@ -1,12 +1,14 @@
 package promises
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint"
+	"github.com/synchint/synchint/providers"
 )
 
 // P10: the record is repaired, and the push is not sent again.
@@ -62,6 +64,24 @@ func TestDispatchTakesNoNewWorkWhileItHoldsTooManyOutcomes(t *testing.T) {
 	w.exec(`DELETE FROM broken`)
 	w.awaitCount(len(recipients), "synchint.attempts WHERE state = 'accepted'")
 	assert.Equal(t, len(recipients), w.submissions())
+}
+
+func TestASlowSendDoesNotHoldBackTheOutcomesOfItsFlight(t *testing.T) {
+	w := newWorld(t)
+	w.enroll("ann", "bob", "slow")
+	straggler := w.newGate()
+	w.intercept(func(ctx context.Context, pushes []providers.Push, send sendFunc) []providers.Outcome {
+		outcomes := send(ctx, pushes)
+		if pushes[0].Token.Reveal() == w.tokenOf("slow") {
+			straggler.pass()
+		}
+		return outcomes
+	})
+	w.start()
+	w.edit("ann", "bob", "slow")
+	w.await("ann accepted 1", "bob accepted 1", "slow submitted 1")
+	straggler.open()
+	w.await("ann accepted 1", "bob accepted 1", "slow accepted 1")
 }
 
 // quarantineAnAcceptedPush leaves ann's outcome in the stream, unread.

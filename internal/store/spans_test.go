@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
@@ -151,6 +152,15 @@ func TestEachAttemptOfASpanMeetsItsOwnFate(t *testing.T) {
 	}
 	assert.Equal(t, f.texts("id, state", "attempt_states"), f.texts("id, state", "attempts"))
 	assert.Zero(t, f.count("attempt_states WHERE (state = 'quarantined') = (quarantined_at IS NULL)"))
+}
+
+func TestAnAttemptInTheSlotThatADeviceLeftDoesNotExplainItsNextBatch(t *testing.T) {
+	f := newFixture(t)
+	f.firstTry("ann")
+	f.slot.Name, f.slot.Pace.Window = "new", new(time.Hour)
+	f.enroll("ann")
+	f.edit("ann")
+	assert.Equal(t, []string{"waiting_for_window"}, f.texts("state", "device_status"))
 }
 
 func TestADeviceIsFoundAfterAnotherTakesItsRow(t *testing.T) {

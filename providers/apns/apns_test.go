@@ -99,6 +99,25 @@ func TestATokenEnrolledAfterItsDeathIsKept(t *testing.T) {
 	}
 }
 
+func TestPushesThatShareAModelKeepTheirOwnTokenIDAndTTL(t *testing.T) {
+	server, config := startFake(t, fake.Options{})
+	p := open(t, config)
+	var sends sync.WaitGroup
+	for i := range 50 {
+		push := providertest.NewPush(server.NewToken())
+		push.TTL = time.Duration(1+i%2) * time.Hour
+		sends.Go(func() {
+			p.Send(t.Context(), []providers.Push{push})
+			if got := server.Submissions(push.Token.Reveal()); assert.Len(t, got, 1) {
+				assert.Equal(t, push.ID.String(), got[0].ID)
+				assert.InDelta(t, push.TTL, got[0].TTL, float64(time.Minute))
+			}
+		})
+	}
+	sends.Wait()
+	assert.Empty(t, server.Violations())
+}
+
 func distinctJWTs(server *fake.APNs) int {
 	seen := map[string]bool{}
 	for _, submission := range server.All() {

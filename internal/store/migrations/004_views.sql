@@ -71,13 +71,6 @@ LEFT JOIN LATERAL (
     ORDER BY a.batch_revision DESC LIMIT 1
 ) a ON true,
 LATERAL (
-    SELECT coalesce(synchint.unfinished(a.state) AND a.slot = d.slot, false) AS unfinished, EXISTS (
-        SELECT FROM unnest(a.topics, a.revisions) t(topic, revision)
-        WHERE (SELECT true FROM synchint.watermarks w
-            WHERE w.device_id = d.id AND w.topic = t.topic AND w.revision >= t.revision LIMIT 1) IS NULL
-    ) AS unconfirmed
-) last,
-LATERAL (
     -- The closer marks a topic as held only once it falls due, and its hold then binds the whole batch.
     SELECT count(*) AS size, (array_agg(b.topic ORDER BY b.topic))[1:100] AS topics, min(b.opened_at) AS opened_at,
         coalesce(greatest(max(b.due_at) FILTER (WHERE b.held_for = 'budget'),
@@ -89,6 +82,14 @@ LATERAL (
             WHERE w.device_id = d.id AND w.topic = b.topic AND w.revision >= b.revision LIMIT 1) IS NULL), false) AS unconfirmed
     FROM synchint.batch_topics b WHERE b.device_id = d.id
 ) batch,
+LATERAL (
+    -- As for the closer, an attempt in a slot that the device has left holds back no batch.
+    SELECT coalesce(synchint.unfinished(a.state) AND (a.slot = d.slot OR batch.size = 0), false) AS unfinished, EXISTS (
+        SELECT FROM unnest(a.topics, a.revisions) t(topic, revision)
+        WHERE (SELECT true FROM synchint.watermarks w
+            WHERE w.device_id = d.id AND w.topic = t.topic AND w.revision >= t.revision LIMIT 1) IS NULL
+    ) AS unconfirmed
+) last,
 -- OFFSET 0 keeps the planner from walking all devices' watermarks by age to find the newest.
 LATERAL (SELECT max(synced_at) AS last_at FROM (SELECT synced_at FROM synchint.watermarks w WHERE w.device_id = d.id OFFSET 0) w) sync,
 -- Whom an uncoalesced change names is in no index, so all that can be said is that some are late.
@@ -114,11 +115,11 @@ LATERAL (
         WHEN d.suppressed_until > now() THEN 'suppressed'
         WHEN sync.last_at IS NOT NULL AND NOT last.unconfirmed AND NOT batch.unconfirmed THEN 'synced'
         WHEN last.unfinished OR batch.unconfirmed THEN CASE
-            WHEN a.state = 'submitted' THEN 'sending'
+            WHEN last.unfinished AND a.state = 'submitted' THEN 'sending'
             WHEN NOT last.unfinished AND batch.due_reason = 'budget' AND batch.due_at > now() THEN 'waiting_for_budget'
             WHEN down.slot IS NOT NULL OR last.unfinished AND a.reason IN ('provider_not_ready', 'slot_not_configured') THEN 'slot_down'
             WHEN down.authority OR last.unfinished AND a.reason = 'authority_unavailable' THEN 'authority_unavailable'
-            WHEN a.due_at IS NOT NULL THEN 'retrying'
+            WHEN last.unfinished AND a.due_at IS NOT NULL THEN 'retrying'
             WHEN NOT last.unfinished AND batch.due_reason = 'window' AND batch.due_at > now() THEN 'waiting_for_window'
             ELSE 'queued'
         END
