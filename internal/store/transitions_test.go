@@ -134,6 +134,7 @@ func TestSubmissionWithoutAnOutcomeIsQuarantinedOnceStale(t *testing.T) {
 
 	f.settle(lost, accepted)
 	assert.Equal(t, "accepted 1", f.state(lost.Ref), "a late outcome settles it")
+	assert.Zero(t, f.count("attempt_records WHERE quarantined_at IS NOT NULL"))
 }
 
 func TestExpiryIsFinalAndSparesWhatWasSubmitted(t *testing.T) {
