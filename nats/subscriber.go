@@ -101,7 +101,10 @@ func (s subscriber) pull(ctx context.Context, consumer jetstream.Consumer, out c
 
 // join adds to a first parcel those that are waiting, and those that come during the stage's Gather.
 func (s subscriber) join(consumer jetstream.Consumer, held []delivery) []delivery {
-	until, size := time.Now().Add(s.stage.Gather()), len(held[0].Data())
+	until, size := time.Now(), len(held[0].Data())
+	if s.stage.Gather != nil {
+		until = until.Add(s.stage.Gather())
+	}
 	for {
 		room := min(joinParcels-len(held), (s.stage.JoinBytes-size)/(size/len(held)+1))
 		caughtUp, wait := held[len(held)-1].meta.NumPending == 0, min(time.Until(until), gatherGap)

@@ -30,8 +30,8 @@ type Stage struct {
 	// JoinBytes bounds the waiting parcels that a worker takes as one, to spend its fixed cost once.
 	// NewStage sets 16 KiB.
 	JoinBytes int
-	// Gather says how long a worker that has a parcel may wait for more, as long as they keep
-	// coming. It is for times when the delay costs nothing. NewStage's says none.
+	// Gather, if set, says how long a worker that has a parcel may wait for more, as long as they
+	// keep coming. It is for times when the delay costs nothing.
 	Gather func() time.Duration
 
 	name    string
@@ -49,7 +49,7 @@ func NewStage[T any](name string, in Feed[T], handler Handler[T]) Stage {
 		}
 		return len(parcel.Items), handler(ctx, parcel)
 	}
-	return Stage{Workers: 1, JoinBytes: 16 << 10, Gather: func() time.Duration { return 0 }, name: name, subject: in.subject, handle: handle}
+	return Stage{Workers: 1, JoinBytes: 16 << 10, name: name, subject: in.subject, handle: handle}
 }
 
 // Name is also the name of the stage's consumer.

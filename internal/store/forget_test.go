@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/google/uuid"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint/internal/store"
+	"github.com/synchint/synchint/pipeline"
 	"github.com/synchint/synchint/providers"
 )
 
@@ -37,31 +39,55 @@ func TestAttemptRegisteredDuringForgetIsErasedByItsLiveCheck(t *testing.T) {
 	assert.Zero(t, f.count("attempt_records"))
 }
 
-func TestForgetErasesATicketAndSparesTheRestOfASpan(t *testing.T) {
+func TestForgetTakesItsAttemptsOutOfSpansAtEveryStep(t *testing.T) {
 	f := newFixture(t)
-	f.settle(f.firstTry("ann"), providers.Outcome{Class: providers.Accepted, Ticket: "t"})
-	refs := f.registerCrowd(3)
-	require.NoError(t, f.call.Forget(f.ctx, tenant, "ann"))
-	require.NoError(t, f.call.Forget(f.ctx, tenant, "user1"))
-	assert.Zero(t, f.count("attempt_spans WHERE ticket IS NOT NULL"))
-
+	forget := func(recipient string) { require.NoError(t, f.call.Forget(f.ctx, tenant, recipient)) }
+	refs := f.registerCrowd(6)
+	forget("user1")
 	submission := f.prepare(refs...)
-	for _, id := range f.texts("id", "parcels") {
-		submission.Rows = append(submission.Rows, uuid.MustParse(id))
-	}
-	f.settleAll(submission, accepted)
-	assert.Equal(t, []string{"user0 accepted", "user2 accepted"}, f.texts("recipient, state", "attempts"))
-	assert.Zero(t, f.count("parcels"), "the forgotten attempt keeps no parcel waiting")
+	submission.Rows = []uuid.UUID{uuid.MustParse(f.texts("id", "parcels")[0])}
+	forget("user2")
+	claimed := f.claim(submission)
+	require.Len(t, claimed, 4, "one that was forgotten after its check is not submitted")
+	assert.Zero(t, f.count("parcels"))
+
+	forget("user3")
+	require.NoError(t, f.Settle(f.ctx, outcomesOf(submission, claimed, providers.Outcome{Class: providers.Accepted, Ticket: "t"})))
+	forget("user4")
+	assert.Equal(t, []string{"user0 accepted", "user5 accepted"}, f.texts("recipient, state", "attempts"))
+	assert.Equal(t, 2, f.count("attempt_spans"), "no ticket of the others is kept")
+}
+
+func TestSettlingHoldsNoDeviceWhileItWaitsForForget(t *testing.T) {
+	f := newFixture(t)
+	dead, lost := f.firstTry("ann"), f.firstTry("bob")
+	dead.Outcome, lost.Outcome = tokenDead, uncertain
+	product := f.begin(`DELETE FROM synchint.attempt_records WHERE id = '` + lost.Attempt.String() + `'`)
+	settled := inBackground(func() error { return f.Settle(f.ctx, []pipeline.Outcome{dead, lost}) })
+	f.awaitBlocked(1)
+	_, err := product.Exec(f.ctx, `SELECT FROM synchint.devices FOR UPDATE NOWAIT`)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(product.Commit(f.ctx), <-settled))
+}
+
+func TestAnAttemptWhoseRecordIsGoneKeepsNoParcelWaiting(t *testing.T) {
+	f := newFixture(t)
+	refs := f.registerCrowd(2)
+	f.exec(`DELETE FROM synchint.attempt_records WHERE id = $1`, refs[0].Attempt) // as forget does to one that closed while it ran
+	submission := f.prepare(refs...)
+	submission.Rows = []uuid.UUID{uuid.MustParse(f.texts("id", "parcels")[0])}
+	require.Len(t, f.claim(submission), 1)
+	assert.Zero(t, f.count("parcels"))
 }
 
 func TestAnIntentThatForgetHasAlteredIsStillKnownWhenRepeated(t *testing.T) {
 	f := newFixture(t)
 	f.enroll("ann", "bob")
-	f.notify(intent("doc", 1, "ann", "bob"))
-	require.NoError(t, f.call.Forget(f.ctx, tenant, "bob"))
+	f.notify(intent("日本", 1, "ann", "bob"))
+	require.NoError(t, f.begin(`SET LOCAL client_encoding = LATIN1`, `SELECT synchint.forget('acme', 'bob')`).Commit(f.ctx))
 	f.change()
 	require.True(t, f.wakes())
-	f.change(intent("doc", 1, "ann", "bob"))
+	f.change(intent("日本", 1, "ann", "bob"))
 	assert.Zero(t, f.count("batch_topics"))
 }
 

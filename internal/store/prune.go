@@ -38,7 +38,7 @@ WITH old AS MATERIALIZED (
 )
 SELECT count(*) FROM pruned`
 
-// An unfinished span has no records once they have all been forgotten.
+// A span that was closed while forget ran can be empty and unfinished.
 const pruneEmptySpans = `
 WITH pruned AS (
     DELETE FROM synchint.attempt_spans WHERE ctid = ANY (ARRAY(

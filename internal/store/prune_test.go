@@ -43,7 +43,7 @@ func TestASpanIsPrunedWithTheLastOfItsAttempts(t *testing.T) {
 	}
 
 	f.registerCrowd(2)
-	require.NoError(t, f.call.ForgetTenant(f.ctx, tenant))
+	f.exec(`DELETE FROM synchint.attempt_records`) // as forget does to those that closed while it ran
 	require.Equal(t, 1, f.count("attempt_spans WHERE state = 'registered'"))
 	f.prune(-time.Second)
 	assert.Zero(t, f.count("attempt_spans"), "an unfinished span goes too, once it is empty")

@@ -40,7 +40,7 @@ type Coalescer struct {
 	opened pipeline.Signal
 	// rest is the slack that batching may add to a batch's window.
 	rest time.Duration
-	// busyUntil is how long a new batch would wait for the closer, so its changes may gather instead.
+	// busyUntil is when the closer could first take a new batch. Until then, changes may gather.
 	busyUntil atomic.Pointer[time.Time]
 }
 

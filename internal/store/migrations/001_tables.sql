@@ -133,8 +133,8 @@ CREATE TABLE synchint.attempt_records (
 CREATE INDEX attempts_in_quarantine ON synchint.attempt_records (tenant, id) WHERE quarantined_at IS NOT NULL;
 
 -- Consecutive attempts of one closing that have fared alike. A span may outlive its records.
--- No index covers a column that the usual path changes: an unfinished span is found through its
--- parcel, its claim or its due_at, and always has one of the three.
+-- No index covers a column that the usual path changes: an unfinished attempt is found through its
+-- parcel, its claim or its span's due_at, and always has one of the three.
 CREATE TABLE synchint.attempt_spans (
     first_id     uuid NOT NULL,
     last_id      uuid PRIMARY KEY,
@@ -155,7 +155,7 @@ CREATE TABLE synchint.attempt_spans (
     ticket       text,
     CONSTRAINT only_a_lone_attempt_has_a_timer CHECK (first_id = last_id OR due_at IS NULL AND poll_at IS NULL)
 ) WITH (fillfactor = 70);
-CREATE INDEX spans_by_closing ON synchint.attempt_spans (closed_at, last_id);
+CREATE INDEX spans_by_closing ON synchint.attempt_spans (closed_at);
 CREATE INDEX spans_backing_off ON synchint.attempt_spans (slot, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX spans_awaiting_receipt ON synchint.attempt_spans (slot, poll_at) WHERE poll_at IS NOT NULL;
 

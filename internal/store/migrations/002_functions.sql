@@ -42,11 +42,11 @@ LANGUAGE sql STABLE AS $$
     SELECT encode(substr(int8send(hashtextextended(tenant COLLATE "C", 0)), 1, 5) || substr(digest, 1, 11), 'hex')::uuid
 $$;
 
--- A row's binary form keeps its fields apart.
+-- A row's text keeps its fields apart. Its binary form would depend on the session's encoding.
 CREATE FUNCTION synchint.key_of(i synchint.outbox) RETURNS uuid
 LANGUAGE sql STABLE AS $$
     SELECT coalesce(i.original_key, synchint.intent_key(i.tenant,
-        sha256(record_send(ROW(i.tenant, i.topic, i.revision, i.origin_recipient, i.origin_device, i.recipients)))))
+        sha256(convert_to(ROW(i.tenant, i.topic, i.revision, i.origin_recipient, i.origin_device, i.recipients)::text, 'UTF8'))))
 $$;
 
 -- The product's transaction pays for each statement that runs here, so the usual call runs few.
@@ -203,7 +203,7 @@ END $$;
 -- The intent with every mention of the recipient taken out, or NULL if it is left with nobody.
 -- A NULL recipient stands for the whole tenant.
 CREATE FUNCTION synchint.without(intent synchint.outbox, tenant text, recipient text) RETURNS synchint.outbox
-LANGUAGE plpgsql IMMUTABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF intent.tenant <> tenant THEN
         RETURN intent;
@@ -226,6 +226,7 @@ SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS
 #variable_conflict use_variable
 DECLARE
     device_ids bigint[];
+    unsettled uuid[];
 BEGIN
     tenant := synchint.checked_id('tenant', tenant);
     IF recipient IS NOT NULL THEN
@@ -255,7 +256,11 @@ BEGIN
         SELECT d.id FROM synchint.devices d WHERE d.tenant = tenant AND (recipient IS NULL OR d.recipient = recipient));
     DELETE FROM synchint.batch_topics b WHERE b.device_id = ANY (device_ids);
     DELETE FROM synchint.watermarks w WHERE w.device_id = ANY (device_ids);
-    DELETE FROM synchint.attempt_spans s WHERE s.first_id = s.last_id -- only these hold anything of one device's
+    -- An attempt that could still be submitted or answered is cut out, and goes with its span.
+    unsettled := ARRAY(SELECT a.id FROM synchint.attempt_states a
+        WHERE a.device_id = ANY (device_ids) AND synchint.may_change(a.state, a.poll_at));
+    PERFORM synchint.cut_spans(unsettled, unsettled);
+    DELETE FROM synchint.attempt_spans s WHERE s.first_id = s.last_id
         AND s.last_id = ANY (ARRAY(SELECT a.id FROM synchint.attempt_records a WHERE a.device_id = ANY (device_ids)));
     WITH erased AS (DELETE FROM synchint.attempt_records a WHERE a.device_id = ANY (device_ids) RETURNING a.id)
     DELETE FROM synchint.reconciliations r WHERE r.attempt_id IN (SELECT id FROM erased);

@@ -3,6 +3,11 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT state IN ('registered', 'prepared', 'submitted', 'refused')
 $$;
 
+CREATE FUNCTION synchint.may_change(state synchint.attempt_state, poll_at timestamptz) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT synchint.unfinished(state) OR state = 'quarantined' OR poll_at IS NOT NULL
+$$;
+
 -- The first 12 hex digits of the ids of attempts closed at this time.
 CREATE FUNCTION synchint.id_prefix(closed_at timestamptz) RETURNS text
 LANGUAGE sql STABLE AS $$
@@ -74,12 +79,13 @@ BEGIN
     END LOOP;
 END $$;
 
--- A span mixes tenants, so the index of each tenant's quarantine is on the records.
+-- A span mixes tenants, so the index of each tenant's quarantine is on the records. It runs before
+-- the update, so that a transition locks spans, records and then devices, as forget does.
 CREATE FUNCTION synchint.index_quarantine() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE synchint.attempt_records SET quarantined_at = CASE NEW.state WHEN 'quarantined' THEN now() END
     WHERE id BETWEEN NEW.first_id AND NEW.last_id;
-    RETURN NULL;
+    RETURN NEW;
 END $$;
-CREATE TRIGGER index_quarantine AFTER UPDATE OF state ON synchint.attempt_spans
+CREATE TRIGGER index_quarantine BEFORE UPDATE OF state ON synchint.attempt_spans
 FOR EACH ROW WHEN ((OLD.state = 'quarantined') <> (NEW.state = 'quarantined')) EXECUTE FUNCTION synchint.index_quarantine();

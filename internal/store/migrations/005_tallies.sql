@@ -29,11 +29,6 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN NOT synchint.unfinished(state) THEN state END
 $$;
 
-CREATE FUNCTION synchint.may_change(state synchint.attempt_state, poll_at timestamptz) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT poll_at IS NOT NULL OR state NOT IN ('accepted', 'rejected', 'failed', 'denied', 'expired')
-$$;
-
 -- Reads at most one minute's new attempts, each once, looks again at the stragglers that are due,
 -- and prunes. Attempts younger than settle are left, since most finish within it and a closing
 -- transaction that began earlier may not have committed. behind asks to be called again at once.
