@@ -21,7 +21,9 @@ func outage(b *bench) {
 		slots, woken := []string{apns, fcm}, users(0, 2*(healthy+sick))
 		db := b.enrolled(len(woken), slots...)
 		b.serve(db, settings{slots: slots, pace: atOnce})
-		answer := func(slot string, down bool) { b.behave(Behaviour{Slot: slot, Delay: 20 * time.Millisecond, Down: down}) }
+		answer := func(slot string, down bool) {
+			b.behave(Behaviour{Slot: slot, Delay: 20 * time.Millisecond, Down: down})
+		}
 		offer := func(first, count int) []time.Time {
 			sent := db.steady(rate, count, func(i int) synchint.Intent {
 				return b.change(mainTenant, topic(first+i), recipients(woken[2*(first+i):][:2])...)
