@@ -33,7 +33,7 @@ type workload struct {
 var workloads = []workload{
 	{name: "fanout", title: "Fan-out: 10,000 transactions, 10 devices each", runs: 5, measure: fanOutBesidePeers},
 	{name: "single", title: "One device per transaction", runs: 3, measure: singleDevice},
-	{name: "slow", title: "A provider that answers in 50 ms, and in 250 ms", runs: 1, measure: slowProvider},
+	{name: "slow", title: "A provider that answers in 50 ms, and in 250 ms", runs: 3, measure: slowProvider},
 	{name: "uneven", title: "A provider whose answers differ", runs: 3, measure: unevenProvider},
 	{name: "authority", title: "The fan-out with an HTTP authority", runs: 1, measure: httpAuthority},
 	{name: "providers", title: "Each provider beside a bare loop on its library", runs: 1, measure: eachProvider},

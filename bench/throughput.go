@@ -53,15 +53,20 @@ func slowProvider(b *bench) {
 	inFlight := must(file.BuildSlots())[apns].MaxSending()
 	b.Note("%s The default concurrency is %d, so the rate cannot pass that many pushes per answer.", asFanOut, inFlight)
 	b.Note("The fan-out is cut to what that limit allows in 10 s.")
-	instant := b.baseline()
-	for _, delay := range []time.Duration{50 * time.Millisecond, 250 * time.Millisecond} {
-		subject, limit := fmt.Sprint("answers in ", delay), perSecond(inFlight, delay)
-		b.repeat(func() {
+	delays := []time.Duration{50 * time.Millisecond, 250 * time.Millisecond}
+	name := func(delay time.Duration) string { return fmt.Sprint("answers in ", delay) }
+	b.repeat(func() {
+		b.racePlain(comparison, b.standardFanOut())
+		for _, delay := range delays {
+			limit := perSecond(inFlight, delay)
 			b.behave(Behaviour{Slot: apns, Delay: delay})
-			b.racePlain(subject, b.fanOut(apns, min(100_000, int(10*limit))))
-			b.Add(subject, "limit of concurrency, pushes/s", limit)
-		})
-		b.AtLeast(fmt.Sprintf("At %s, rate over the lesser of the instant rate and the limit", delay), b.Median(subject, pushRate)/min(instant, limit), 0.8)
+			b.racePlain(name(delay), b.fanOut(apns, min(100_000, int(10*limit))))
+			b.Add(name(delay), "limit of concurrency, pushes/s", limit)
+		}
+	})
+	for _, delay := range delays {
+		b.AtLeast(fmt.Sprintf("At %s, rate over the lesser of the instant rate and the limit", delay),
+			b.Median(name(delay), pushRate)/min(b.Median(comparison, pushRate), perSecond(inFlight, delay)), 0.8)
 	}
 }
 

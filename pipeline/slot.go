@@ -13,7 +13,7 @@ import (
 type Slot struct {
 	Provider providers.Provider
 	// Concurrency is the most pushes that one process has in flight. Zero means the provider's own
-	// default, or else 1000.
+	// default, or else 1500.
 	Concurrency int
 	// TTL is how long the provider holds a hint for an offline device. Zero means 24 hours.
 	TTL  time.Duration
@@ -76,7 +76,7 @@ func (s Slot) Budgets() []Budget {
 }
 
 // MaxSending is Concurrency or its default.
-func (s Slot) MaxSending() int { return cmp.Or(s.Concurrency, s.Provider.Info().Concurrency, 1000) }
+func (s Slot) MaxSending() int { return cmp.Or(s.Concurrency, s.Provider.Info().Concurrency, 1500) }
 
 // HoldFor is TTL or its default.
 func (s Slot) HoldFor() time.Duration { return cmp.Or(s.TTL, 24*time.Hour) }

@@ -105,7 +105,9 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 	default:
 		rest := min(max(time.Duration(closed.Due)*restPerAttempt, c.rest), maxRest)
 		turn.restUntil = time.Now().Add(rest)
-		c.busyUntil.Store(new(turn.restUntil.Add(-c.rest))) // in time to be written by then
+		if rest == maxRest {
+			c.busyUntil.Store(new(turn.restUntil.Add(-c.rest))) // in time to be written by then
+		}
 		return rest, nil
 	}
 }

@@ -63,7 +63,7 @@ func (d *Dispatcher) start(first request) {
 
 // stackPadding deepens each sender's stack. Go sizes a new goroutine's stack by the average in use,
 // and net/http starts one per request; with shallow senders, each would be grown and copied twice.
-const stackPadding = 6 << 10
+const stackPadding = 3 << 10
 
 func (d *Dispatcher) sender(next request) {
 	var padding [stackPadding]byte
