@@ -219,13 +219,15 @@ func TestNATSRefreshesAfterDroppingEvents(t *testing.T) {
 	unblock := make(chan struct{})
 	require.NoError(t, d.handle("busy", func(Event) bool { <-unblock; return false }).Start(t.Context()))
 
+	conn := d.subscriber.conn
 	const flood = maxPendingEvents + 10
 	for range flood {
 		d.announce("busy", 2)
 	}
 	d.announce("quiet", 2)
-	d.await(func() bool { return d.subscriber.conn.Stats().InMsgs > flood })
+	d.await(func() bool { return conn.Stats().InMsgs > flood || conn.IsClosed() })
 	close(unblock)
+	require.False(t, conn.IsClosed(), conn.LastError())
 	d.awaitRevision(quiet, 2)
 	assert.EqualValues(t, 1, d.grants.Load(), "it did not reconnect")
 }

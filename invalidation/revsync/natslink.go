@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -132,6 +133,7 @@ func (n *NATS) connect(closed chan<- struct{}) (*nats.Conn, error) {
 		[]nats.Option{
 			nats.Token(grant.Token),
 			nats.NoReconnect(),
+			askForSmallFrames,
 			nats.ClosedHandler(func(*nats.Conn) { close(closed) }),
 			nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) {
 				if !errors.Is(err, nats.ErrSlowConsumer) { // expired, or a permission was withdrawn
@@ -148,6 +150,15 @@ func (n *NATS) connect(closed chan<- struct{}) (*nats.Conn, error) {
 		return nil, fmt.Errorf("subscribe to invalidations: %w", err)
 	}
 	return conn, nil
+}
+
+// askForSmallFrames keeps a burst of events from closing the connection. nats.go bounds a WebSocket
+// frame by the little that an edge client may publish, and the server splits frames only for browsers.
+func askForSmallFrames(options *nats.Options) error {
+	if options.WebSocketConnectionHeaders == nil && options.WebSocketConnectionHeadersHandler == nil {
+		options.WebSocketConnectionHeaders = http.Header{"User-Agent": {"Mozilla/5.0 (compatible; synchint)"}}
+	}
+	return nil
 }
 
 func (n *NATS) listen(ctx context.Context, conn *nats.Conn, prefix string) error {
