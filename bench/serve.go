@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/synchint/synchint/bench/load"
 	"github.com/synchint/synchint/bench/proc"
+	"github.com/synchint/synchint/internal/sandbox"
 )
 
 const (
@@ -40,11 +40,7 @@ type server struct {
 	configFile, http, natsURL string
 }
 
-func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
-}
+func freeAddress() string { return must(sandbox.FreeAddress()) }
 
 func (b *bench) configure(db *database, with settings) *server {
 	name, natsAddress := b.newName("serve"), freeAddress()

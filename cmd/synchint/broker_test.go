@@ -6,15 +6,12 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,22 +20,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/synchint/synchint/internal/sandbox"
 	"github.com/synchint/synchint/invalidation/edgeauth"
 )
 
-var portsGiven atomic.Int32
-
-// freeAddress stays below the ports that the system hands out, so that none takes it meanwhile.
 func freeAddress(t *testing.T) string {
-	for {
-		address := fmt.Sprintf("127.0.0.1:%d", 20_000+(os.Getpid()*100+int(portsGiven.Add(1)))%10_000)
-		listener, err := net.Listen("tcp", address)
-		if !errors.Is(err, syscall.EADDRINUSE) {
-			require.NoError(t, err)
-			require.NoError(t, listener.Close())
-			return address
-		}
-	}
+	address, err := sandbox.FreeAddress()
+	require.NoError(t, err)
+	return address
 }
 
 // startNATS runs an external server from the text of its configuration.

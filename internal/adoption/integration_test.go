@@ -5,7 +5,6 @@ package adoption
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint/internal/localpg"
+	"github.com/synchint/synchint/internal/sandbox"
 	"github.com/synchint/synchint/providers/fake"
 )
 
@@ -100,8 +100,7 @@ func followGuide(t *testing.T, version string, env []string, substitutions ...st
 }
 
 func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := sandbox.FreeAddress()
 	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	return address
 }

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"cmp"
 	"flag"
 	"testing"
 	"time"
@@ -67,17 +68,21 @@ func TestReadsStayBoundedInACrowd(t *testing.T) {
 		require.NoError(t, err)
 		return read
 	}
-	bounded := func(name string, most int, read func()) {
+	boundedBut := func(name string, most int, exceptions map[string]int, read func()) {
 		t.Helper()
 		before, start := rowsRead(), time.Now()
 		read()
 		took, total := time.Since(start), 0
 		for relation, count := range rowsRead() {
-			require.LessOrEqual(t, count-before[relation], most, "%s read too much of %s", name, relation)
+			require.LessOrEqual(t, count-before[relation], cmp.Or(exceptions[relation], most), "%s read too much of %s", name, relation)
 			total += count - before[relation]
 		}
 		require.Positive(t, total)
 		t.Logf("%s: %d rows in %s", name, total, took)
+	}
+	bounded := func(name string, most int, read func()) {
+		t.Helper()
+		boundedBut(name, most, nil, read)
 	}
 	list := func(filter store.AttemptFilter, most, want int) {
 		t.Helper()
@@ -126,14 +131,15 @@ func TestReadsStayBoundedInACrowd(t *testing.T) {
 			require.Greater(t, status.Backlog[0].OldestSeconds, 7000.0, "the oldest lies beyond the rows that were counted")
 		})
 		// Prepare, dispatch and retry each look up the tenants of up to 10,000 attempts.
-		bounded("a tenant's status", 30_100, func() {
+		tenantLookups := map[string]int{"attempt_records_pkey": 30_100}
+		boundedBut("a tenant's status", 20_100, tenantLookups, func() {
 			status, err := db.Status(ctx, []string{"small"})
 			require.NoError(t, err)
 			for step, want := range map[string]int64{"relay": 30, "pacing": 15, "close": 15, "quarantine": 10} {
 				require.Equal(t, store.Count{Count: want}, counts(status)[step], step)
 			}
 		})
-		bounded("a giant's status", 30_100, func() {
+		boundedBut("a giant's status", 20_100, tenantLookups, func() {
 			_, err := db.Status(ctx, []string{"giant"})
 			require.NoError(t, err)
 		})

@@ -82,15 +82,13 @@ func (s *Store) transact(ctx context.Context, setup durability, queue func(*pgx.
 
 // exec runs one statement as a transaction, and returns how many rows it changed.
 func (s *Store) exec(ctx context.Context, setup durability, sql string, args ...any) (changed int, err error) {
-	err = s.transact(ctx, setup, func(batch *pgx.Batch) { batch.Queue(sql, args...).Exec(countInto(&changed)) })
+	err = s.transact(ctx, setup, func(batch *pgx.Batch) {
+		batch.Queue(sql, args...).Exec(func(tag pgconn.CommandTag) error {
+			changed = int(tag.RowsAffected())
+			return nil
+		})
+	})
 	return changed, err
-}
-
-func countInto(changed *int) func(pgconn.CommandTag) error {
-	return func(tag pgconn.CommandTag) error {
-		*changed = int(tag.RowsAffected())
-		return nil
-	}
 }
 
 // query runs one statement as a transaction, and returns its rows.
