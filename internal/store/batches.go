@@ -7,6 +7,12 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+// These name the index of open batches that a statement reads, by repeating its predicate.
+const (
+	byDue    = `slot > ''`
+	byTenant = `tenant > ''`
+)
+
 // The intents are read from the parcel's row and not from its message, so that a repeated message
 // finds nothing and a forgotten recipient is gone. Rows are locked in key order.
 const coalesceIntents = `

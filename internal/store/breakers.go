@@ -18,9 +18,6 @@ const (
 	BreakerOpen
 )
 
-// breakerState is the worst BreakerState among the selected rows of synchint.breakers.
-const breakerState = `coalesce(max(CASE WHEN expires_at <= now() THEN 0 WHEN open_until <= now() THEN 1 ELSE 2 END), 0)`
-
 // The wait doubles from 1 s to 16 s with each failed probe. Failures of sends that were already in
 // flight when the breaker opened do not count as probes.
 const tripBreaker = `

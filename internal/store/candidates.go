@@ -75,8 +75,8 @@ LATERAL (
     coalesce(d.push_group, ''), coalesce(d.generation, 0), coalesce(d.enrolled_at, now()), s.deadline - now(), a.traceparents` +
 		candidateTables + ` WHERE s.state = 'prepared'`
 
-	selectBreakers = `SELECT (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name = $1),
-    (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name = '` + AuthorityBreaker + `')`
+	selectBreakers = `SELECT coalesce((SELECT synchint.breaker_state(b) FROM synchint.breakers b WHERE name = $1), 0),
+    coalesce((SELECT synchint.breaker_state(b) FROM synchint.breakers b WHERE name = '` + AuthorityBreaker + `'), 0)`
 )
 
 // Candidates is the live state of a set of references.

@@ -127,8 +127,8 @@ WITH due AS (
 ), ` + appendParcel + `
 SELECT count(*), coalesce((SELECT size FROM span), 0), coalesce(max(tenant), '') FROM due`
 
-	closeOldest = closeHead + ` ORDER BY due_at` + closeTail
-	closeInTurn = closeHead + ` AND tenant > $10 ORDER BY tenant, due_at` + closeTail
+	closeOldest = closeHead + ` AND ` + byDue + ` ORDER BY due_at` + closeTail
+	closeInTurn = closeHead + ` AND ` + byTenant + ` AND tenant > $10 ORDER BY tenant, due_at` + closeTail
 )
 
 // appendParcel gives the attempts of a "span" step, all of slot $1, to the relay.

@@ -43,7 +43,43 @@ type fixture struct {
 // newFixture gives a parallel test a database of its own, and a slot with no pacing.
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	pool := pgtest.Pool(t)
+	return fixtureOn(t, pgtest.Pool(t))
+}
+
+// loneConnection is for tests that read a backend's counters, which must then see everything.
+func loneConnection(t *testing.T, url string) *pgxpool.Pool {
+	config, err := pgxpool.ParseConfig(url)
+	require.NoError(t, err)
+	config.MaxConns = 1
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	require.NoError(t, err)
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+// counters returns what a pg_stat function has counted so far, for each table and index.
+func (f *fixture) counters(function string) map[string]int {
+	f.exec(`SELECT pg_stat_force_next_flush()`)
+	rows, _ := f.pool.Query(f.ctx, `SELECT relname, `+function+`(oid) FROM pg_class WHERE relnamespace = 'synchint'::regnamespace`)
+	counts, name, count := map[string]int{}, "", 0
+	_, err := pgx.ForEachRow(rows, []any{&name, &count}, func() error { counts[name] = count; return nil })
+	require.NoError(f.t, err)
+	return counts
+}
+
+// counted returns what work adds to the counters, leaving out those that it does not move.
+func (f *fixture) counted(function string, work func()) map[string]int {
+	before, added := f.counters(function), map[string]int{}
+	work()
+	for relation, count := range f.counters(function) {
+		if count > before[relation] {
+			added[relation] = count - before[relation]
+		}
+	}
+	return added
+}
+
+func fixtureOn(t *testing.T, pool *pgxpool.Pool) *fixture {
 	db, off := store.New(pool), new(time.Duration(0))
 	require.NoError(t, db.Migrate(t.Context()))
 	return &fixture{Store: db, t: t, ctx: t.Context(), pool: pool, call: db.Call,

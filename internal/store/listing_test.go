@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
 	"github.com/synchint/synchint/internal/localpg/pgtest"
@@ -43,42 +41,20 @@ SELECT min(notified_at), 'intents', '', count(*), array_agg(o) FROM synchint.out
 // The work is measured in rows, which a busy machine does not change. -crowd 300000 -v shows times.
 func TestReadsStayBoundedInACrowd(t *testing.T) {
 	t.Parallel()
-	ctx := t.Context()
-	config, err := pgxpool.ParseConfig(pgtest.URL(t))
-	require.NoError(t, err)
-	config.MaxConns = 1 // so that one backend's counters see everything
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	require.NoError(t, err)
-	defer pool.Close()
-	db := store.New(pool)
-	require.NoError(t, db.Migrate(ctx))
-	exec := func(sql string, args ...any) {
-		_, err := pool.Exec(ctx, sql, args...)
-		require.NoError(t, err)
-	}
+	f := fixtureOn(t, loneConnection(t, pgtest.URL(t)))
+	ctx, db, exec := f.ctx, f.Store, f.exec
 	exec(`SELECT set_config('test.crowd', $1::integer::text, false)`, *crowdSize)
 	exec(fillCrowd)
 
-	// rowsRead counts, by table or index, the rows that scans have returned.
-	rowsRead := func() map[string]int {
-		exec(`SELECT pg_stat_force_next_flush()`)
-		rows, _ := pool.Query(ctx, `SELECT relname, pg_stat_get_tuples_returned(oid) FROM pg_class WHERE relnamespace = 'synchint'::regnamespace`)
-		read, name, count := map[string]int{}, "", 0
-		_, err := pgx.ForEachRow(rows, []any{&name, &count}, func() error { read[name] = count; return nil })
-		require.NoError(t, err)
-		return read
-	}
 	boundedBut := func(name string, most int, exceptions map[string]int, read func()) {
 		t.Helper()
-		before, start := rowsRead(), time.Now()
-		read()
-		took, total := time.Since(start), 0
-		for relation, count := range rowsRead() {
-			require.LessOrEqual(t, count-before[relation], cmp.Or(exceptions[relation], most), "%s read too much of %s", name, relation)
-			total += count - before[relation]
+		start, total := time.Now(), 0
+		for relation, count := range f.counted("pg_stat_get_tuples_returned", read) {
+			require.LessOrEqual(t, count, cmp.Or(exceptions[relation], most), "%s read too much of %s", name, relation)
+			total += count
 		}
 		require.Positive(t, total)
-		t.Logf("%s: %d rows in %s", name, total, took)
+		t.Logf("%s: %d rows in %s", name, total, time.Since(start))
 	}
 	bounded := func(name string, most int, read func()) {
 		t.Helper()

@@ -21,13 +21,9 @@ type Outgoing struct {
 	Refs    []pipeline.Ref
 }
 
-const selectOutboxWaiting = `
-SELECT (SELECT id FROM synchint.outbox ORDER BY tenant, id LIMIT 1) IS NOT NULL
-    OR coalesce((SELECT due_at <= now() FROM synchint.parcels WHERE sequence IS NULL ORDER BY due_at LIMIT 1), false)`
-
 // OutboxWaiting is the idle relay's poll: one cheap query.
 func (s *Store) OutboxWaiting(ctx context.Context) (waiting bool, err error) {
-	err = s.pool.QueryRow(ctx, selectOutboxWaiting).Scan(&waiting)
+	err = s.pool.QueryRow(ctx, `SELECT synchint.outbox_waiting()`).Scan(&waiting)
 	return waiting, err
 }
 

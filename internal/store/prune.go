@@ -85,7 +85,7 @@ func (s *Store) Prune(ctx context.Context, retention time.Duration, limit int) (
 const dropSuperseded = `
 DELETE FROM synchint.watermarks WHERE ctid = ANY (ARRAY(
     SELECT old.row
-    FROM (SELECT DISTINCT device_id, topic FROM synchint.watermarks WHERE synced_at > now() - $1::interval) recent,
+    FROM (SELECT DISTINCT device_id, topic FROM (SELECT * FROM synchint.watermarks WHERE synced_at > now() - $1::interval OFFSET 0) w) recent,
     LATERAL (
         SELECT ctid AS row FROM synchint.watermarks w WHERE w.device_id = recent.device_id AND w.topic = recent.topic
         ORDER BY w.revision DESC, w.synced_at DESC, ctid OFFSET 1

@@ -59,16 +59,8 @@ func (l SlotLoad) Room(maxInFlight int) int {
 	}
 }
 
-// The subquery hides the number of slots, or the server would plan this afresh each time.
-const selectLoads = `
-SELECT (SELECT due_at - now() FROM synchint.batch_topics b WHERE b.slot = s.name ORDER BY due_at LIMIT 1),
-    (SELECT due_at - now() FROM synchint.attempt_spans a WHERE a.slot = s.name AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
-    (SELECT coalesce(sum(size), 0) FROM (SELECT size FROM synchint.parcels p WHERE p.slot = s.name ORDER BY created_at LIMIT 5000) p),
-    (SELECT ` + breakerState + ` FROM synchint.breakers WHERE name IN (s.name, '` + AuthorityBreaker + `'))
-FROM unnest((SELECT $1::text[])) WITH ORDINALITY s(name, position) ORDER BY position`
-
 // Loads returns each slot's load, in order, with one query.
 func (s *Store) Loads(ctx context.Context, slots []Slot) ([]SlotLoad, error) {
-	rows, _ := s.pool.Query(ctx, selectLoads, slotNames(slots)) // the error shows in CollectRows
+	rows, _ := s.pool.Query(ctx, `SELECT * FROM synchint.slot_loads($1)`, slotNames(slots)) // the error shows in CollectRows
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[SlotLoad])
 }

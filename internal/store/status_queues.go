@@ -58,23 +58,21 @@ const (
 	ifGiven = `CASE WHEN a.tenant = ANY ($1::text[]) THEN 1 END`
 )
 
-// byTenant is a step whose index starts with the tenant.
-func byTenant(name, unit, table, where, size, since string) step {
+// tenantFirst is a step whose index starts with the tenant.
+func tenantFirst(name, unit, table, where, size, since string) step {
 	rows := `SELECT ` + size + `, ` + since + ` FROM synchint.` + table + ` WHERE ` + where + `
         AND tenant = ANY (ARRAY[part.tenant]) ORDER BY tenant, id`
 	return step{name, unit, queue{distinct(table, "tenant", where), rows}, queue{givenTenants, rows}}
 }
 
-// openBatches is the step of the topics that are due, or not. start is where they begin in a
-// tenant's stretch of the index. That stretch is written as a range: given "tenant =", the planner
-// may walk every tenant's topics by due_at.
-func openBatches(name, due, since, start string) step {
-	slots := distinct("batch_topics", "slot", "true")
-	ofSlot := ` FROM synchint.batch_topics WHERE slot = part.slot AND `
-	return step{name, "topics", queue{slots, `SELECT 1, ` + since + ofSlot + due + ` ORDER BY due_at`}, queue{
-		`SELECT * FROM (` + slots + `) slots, (` + givenTenants + `) tenants`,
-		`SELECT 1, since FROM (SELECT due_at, ` + since + ` AS since` + ofSlot + `(tenant, due_at) > (part.tenant, ` + start + `)
-            AND tenant <= part.tenant ORDER BY tenant, due_at LIMIT ` + maxCounted + `) topic WHERE ` + due}}
+// openBatches is the step of the topics that are due, or not.
+func openBatches(name, due, since string) step {
+	slots := distinct("batch_topics", "slot", byDue)
+	rows := func(where string) string {
+		return `SELECT 1, ` + since + ` FROM synchint.batch_topics WHERE slot = part.slot AND ` + where + ` AND ` + due + ` ORDER BY due_at`
+	}
+	return step{name, "topics", queue{slots, rows(byDue)},
+		queue{`SELECT * FROM (` + slots + `) slots, (` + givenTenants + `) tenants`, rows(byTenant + ` AND tenant = part.tenant`)}}
 }
 
 // parcels is the step that consumes a feed. A parcel mixes tenants, so items selects what parcel p holds.
@@ -97,14 +95,14 @@ func backoffs() step {
 
 var (
 	steps = []step{
-		byTenant("relay", "recipients", "outbox", "true", "size", "notified_at"),
+		tenantFirst("relay", "recipients", "outbox", "true", "size", "notified_at"),
 		parcels("coalesce", "recipients", "intents", `SELECT '' AS slot`,
 			`SELECT CASE WHEN i.tenant = ANY ($1::text[]) THEN 1 END FROM unnest(p.intents) i, generate_series(1, i.size)`),
-		openBatches(stepPacing, "due_at > now()", "opened_at", "now()"),
-		openBatches("close", "due_at <= now()", "due_at", "'-infinity'"),
+		openBatches(stepPacing, "due_at > now()", "opened_at"),
+		openBatches("close", "due_at <= now()", "due_at"),
 		attemptParcels("prepare", "closed"),
 		attemptParcels("dispatch", "prepared"),
 		backoffs(),
 	}
-	quarantine = byTenant("quarantine", "attempts", "attempt_records", "quarantined_at IS NOT NULL", "1", "quarantined_at")
+	quarantine = tenantFirst("quarantine", "attempts", "attempt_records", "quarantined_at IS NOT NULL", "1", "quarantined_at")
 )

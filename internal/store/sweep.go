@@ -13,14 +13,9 @@ type Chores struct {
 	Backoffs    bool
 }
 
-const selectChores = `
-SELECT coalesce((SELECT stale_at <= now() FROM synchint.claims ORDER BY stale_at LIMIT 1), false),
-    (SELECT id FROM synchint.parcels WHERE created_at < now() - interval '1 second' ORDER BY slot, created_at LIMIT 1) IS NOT NULL,
-    (SELECT due_at FROM synchint.attempt_spans WHERE due_at IS NOT NULL ORDER BY slot, due_at LIMIT 1) IS NOT NULL`
-
 // Chores is the idle sweeper's poll: one cheap query.
 func (s *Store) Chores(ctx context.Context) (c Chores, err error) {
-	err = s.pool.QueryRow(ctx, selectChores).Scan(&c.StaleClaims, &c.OldParcels, &c.Backoffs)
+	err = s.pool.QueryRow(ctx, `SELECT * FROM synchint.chores()`).Scan(&c.StaleClaims, &c.OldParcels, &c.Backoffs)
 	return c, err
 }
 

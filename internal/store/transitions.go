@@ -101,13 +101,14 @@ WITH settled AS (
         nullif(ref.push_group, '') AS push_group
 )` + applyToDevices
 
-// A receipt never allows another try: the provider did take the push.
+// A receipt never allows another try: the provider did take the push. "poll_at IS NOT NULL" would
+// let the planner walk the index of all tickets for each receipt.
 const markReceived = `
 WITH settled AS (
     UPDATE synchint.attempt_spans s
     SET state = r.state::synchint.attempt_state, reason = nullif(r.reason, ''), poll_at = NULL, updated_at = now()
     FROM unnest($1::uuid[], $2::text[], $3::text[]) r(id, state, reason)
-    WHERE s.last_id = ANY (ARRAY[r.id]) AND s.state = 'accepted' AND s.poll_at IS NOT NULL
+    WHERE s.last_id = ANY (ARRAY[r.id]) AND s.state = 'accepted' AND num_nonnulls(s.poll_at) = 1
     RETURNING s.first_id, s.last_id, s.generation, s.identity, s.reason, r.state = 'rejected' AS dead, false AS pause,
         NULL::text AS push_group
 )` + applyToDevices

@@ -97,8 +97,10 @@ CREATE TABLE synchint.batch_topics (
     traceparent   text,
     PRIMARY KEY (device_id, topic)
 ) WITH (fillfactor = 50, vacuum_truncate = false);
-CREATE INDEX batch_topics_by_due ON synchint.batch_topics (slot, due_at);
-CREATE INDEX batch_topics_by_tenant ON synchint.batch_topics (slot, tenant, due_at);
+-- The predicates are always true. A statement can take one of these indexes only if it repeats the
+-- predicate; otherwise, while the table looks empty, any condition on due_at might walk a whole one.
+CREATE INDEX batch_topics_by_due ON synchint.batch_topics (slot, due_at) WHERE slot > '';
+CREATE INDEX batch_topics_by_tenant ON synchint.batch_topics (slot, tenant, due_at) WHERE tenant > '';
 
 -- What devices have confirmed. synchint.synced only appends; the sweeper drops superseded rows.
 CREATE TABLE synchint.watermarks (

@@ -179,7 +179,8 @@ END $$;
 
 CREATE FUNCTION synchint.set_preferences(tenant text, recipient text, device text, muted boolean,
     suppressed_until timestamptz, expires_at timestamptz)
-RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 BEGIN
     UPDATE synchint.devices d SET muted = muted, suppressed_until = suppressed_until, expires_at = expires_at
@@ -188,7 +189,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION synchint.remove_device(tenant text, recipient text, device text)
-RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 BEGIN
     WITH removed AS (
@@ -222,7 +224,7 @@ END $$;
 
 CREATE FUNCTION synchint.forget(tenant text, recipient text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan AS $$
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
     device_ids bigint[];

@@ -9,7 +9,7 @@ CREATE TABLE synchint.tallies (
     slot      text COLLATE "C" NOT NULL,
     PRIMARY KEY (tenant, span, starts_at, slot, state)
 ) WITH (fillfactor = 70);
-CREATE INDEX tallies_by_age ON synchint.tallies (span, starts_at);
+CREATE INDEX tallies_by_age ON synchint.tallies (span, starts_at) WHERE slot > ''; -- always true, as for batch_topics
 
 -- One row: attempts closed before this time have been read.
 CREATE TABLE synchint.tally_cursor (read_to timestamptz NOT NULL);
@@ -99,10 +99,9 @@ BEGIN
 
     -- Only the last hour is drawn by the minute.
     DELETE FROM synchint.tallies WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM synchint.tallies WHERE span = '1 minute' AND starts_at < now() - least(retention, '1 hour') - interval '1 minute'
-        UNION ALL
-        SELECT ctid FROM synchint.tallies WHERE span = '1 hour' AND starts_at < now() - retention - interval '1 hour'
-        LIMIT 10 * row_limit));
+        SELECT old.ctid FROM (VALUES (interval '1 minute', least(retention, '1 hour')), ('1 hour', retention)) kept(span, age), LATERAL (
+            SELECT ctid FROM synchint.tallies t WHERE t.span = kept.span AND starts_at < now() - kept.age - kept.span AND slot > ''
+            ORDER BY starts_at LIMIT 5 * row_limit) old));
 END $$;
 
 -- The lock waits out a tally that has read the tenant's attempts, and would write its name back.
