@@ -49,6 +49,7 @@ var workloads = []workload{
 	{name: "outage", title: "A 60-second outage of one provider", runs: 1, measure: outage},
 	{name: "million", title: "One Notify to 1,000,000 recipients, beside a small tenant", runs: 1, measure: million},
 	{name: "aged", title: "The fan-out with 10x the devices and finished attempts stored", runs: 3, measure: agedFanOut},
+	{name: "inuse", title: "The fan-out in a deployment that is in use", runs: 1, measure: inUse},
 	{name: "startup", title: "Start-up", runs: 3, measure: startUp},
 	{name: "import", title: "Importing 1,000,000 devices", runs: 1, measure: importFile, onDemand: true},
 	{name: "limits", title: "The largest changes, under a cap on memory and time", runs: 1, measure: limits, onDemand: true},

@@ -13,8 +13,6 @@ const (
 	// idlePoll finds batches that another replica opened and did not live to close.
 	idlePoll    = time.Second
 	blockedPoll = 250 * time.Millisecond
-	// turnInterval spaces the passes that go by tenant, which may step over many batches not yet due.
-	turnInterval = 50 * time.Millisecond
 	// A parcel costs as much as some hundred attempts do, so a slot that was not full rests in
 	// proportion to what it closed. Below 2,000 attempts a second that adds no delay; above, it makes
 	// parcels large before their fixed cost takes the processor from the product's own writes.
@@ -23,16 +21,6 @@ const (
 	// backlogWait is taken for the wait of a new batch while full parcels close one after another.
 	backlogWait = 200 * time.Millisecond
 )
-
-// turn keeps one slot fair. Batches close oldest first; while there is a backlog, some passes go
-// round the tenants instead, so that a small one does not wait behind a giant.
-type turn struct {
-	backlog     bool
-	afterTenant string
-	takenAt     time.Time
-	progressAt  time.Time
-	restUntil   time.Time
-}
 
 // RunCloser closes due batches until ctx ends. Any number may run.
 func (c *Coalescer) RunCloser(ctx context.Context) {
@@ -69,10 +57,11 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 	if closing.Limit == 0 || turn.backlog && load.InFlight > 3*closing.Limit && closing.Limit < pipeline.MaxItems {
 		return blocked, nil
 	}
-	byTenant := turn.backlog && time.Since(turn.takenAt) > turnInterval
+	byTenant := turn.byTenant(time.Now())
 	if byTenant {
 		closing.AfterTenant = &turn.afterTenant
 	}
+	start := time.Now()
 	closed, err := c.store.Close(ctx, closing)
 	if err != nil {
 		return 0, err
@@ -87,15 +76,10 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 		c.busyUntil.Store(new(time.Now().Add(backlogWait)))
 	}
 	full := closed.Due == closing.Limit
-	switch {
-	case byTenant && full:
-		turn.takenAt, turn.afterTenant = time.Now(), closed.LastTenant
-	case byTenant && turn.afterTenant != "":
-		turn.afterTenant = "" // past the last tenant: go on from the first
-	case byTenant:
-		turn.takenAt = time.Now()
-	default:
-		turn.backlog = full
+	if byTenant {
+		turn.tookTenants(time.Now(), time.Since(start), full, closed.LastTenant)
+	} else {
+		turn.tookOldest(time.Since(start), full)
 	}
 	switch {
 	case full || byTenant:
