@@ -14,27 +14,30 @@ const (
 )
 
 // A device keeps what the closer needs of its last attempt, so batch revisions and budgets go on.
-// Attempts of a device that a product's transaction has locked are left for a later pass.
+// If a product's transaction has locked the device, that attempt is left for a later pass.
 const pruneAttempts = `
 WITH old AS MATERIALIZED (
-    SELECT a.ctid AS row, s.submitted_at FROM (
+    SELECT a.*, s.submitted_at FROM (
         SELECT * FROM synchint.attempt_spans s WHERE ` + oldSpan + ` AND ` + spanIsOver + ` ORDER BY last_id FOR UPDATE SKIP LOCKED
     ) s, LATERAL (
-        SELECT ctid FROM synchint.attempt_records a WHERE a.id BETWEEN s.first_id AND s.last_id
-            AND coalesce((SELECT true FROM synchint.devices d WHERE d.id = a.device_id FOR NO KEY UPDATE SKIP LOCKED),
-                (SELECT false FROM synchint.devices d WHERE d.id = a.device_id), true)
-        FOR UPDATE SKIP LOCKED
+        SELECT a.ctid AS row, later.id IS NULL AS is_last FROM synchint.attempt_records a
+        LEFT JOIN LATERAL (
+            SELECT device_id AS id FROM synchint.attempt_records
+            WHERE device_id = a.device_id AND batch_revision > a.batch_revision LIMIT 1) later ON true
+        WHERE a.id BETWEEN s.first_id AND s.last_id AND (later.id IS NOT NULL
+            OR coalesce((SELECT true FROM synchint.devices d WHERE d.id = a.device_id FOR NO KEY UPDATE SKIP LOCKED),
+                (SELECT false FROM synchint.devices d WHERE d.id = a.device_id), true))
+        FOR UPDATE OF a SKIP LOCKED
     ) a LIMIT $2
 ), pruned AS (
     DELETE FROM synchint.attempt_records a USING old WHERE a.ctid = old.row
-    RETURNING id, device_id, batch_revision, budget_at, submitted_at
+    RETURNING id, device_id, batch_revision, budget_at, submitted_at, is_last
 ), evidence AS (
     DELETE FROM synchint.reconciliations WHERE attempt_id = ANY (ARRAY(SELECT id FROM pruned))
 ), remembered AS (
     UPDATE synchint.devices d
     SET pruned_revision = last.batch_revision, pruned_budget_at = last.budget_at, pruned_submitted_at = last.submitted_at
-    FROM (SELECT DISTINCT ON (device_id) * FROM pruned ORDER BY device_id, batch_revision DESC) last
-    WHERE d.id = ANY (ARRAY[last.device_id]) AND d.pruned_revision < last.batch_revision
+    FROM pruned last WHERE last.is_last AND d.id = ANY (ARRAY[last.device_id]) AND d.pruned_revision < last.batch_revision
 )
 SELECT count(*) FROM pruned`
 

@@ -67,6 +67,24 @@ func TestPruningKeepsBatchRevisionsAndBudgets(t *testing.T) {
 	assert.Equal(t, []string{"3"}, f.texts("batch_revision", "attempts"))
 }
 
+func TestPruningWritesToADeviceOnlyForItsLastAttempt(t *testing.T) {
+	f := newFixture(t)
+	f.settle(f.firstTry("ann"), accepted)
+	f.settle(f.submit(f.register("ann")), accepted)
+	last := f.submit(f.register("ann"))
+	product := f.begin(`SELECT FROM synchint.devices FOR UPDATE`)
+	f.prune(-time.Second)
+	require.Equal(t, []string{"3"}, f.texts("batch_revision", "attempts"))
+
+	f.settle(last, accepted)
+	f.prune(-time.Second)
+	require.Equal(t, 1, f.count("attempts"), "the last waits for the device's row")
+	require.NoError(t, product.Rollback(f.ctx))
+	f.prune(-time.Second)
+	f.register("ann")
+	assert.Equal(t, []string{"4"}, f.texts("batch_revision", "attempts"))
+}
+
 func TestIntentIsRecognisedForADayWhateverTheRetention(t *testing.T) {
 	f := newFixture(t)
 	f.settle(f.firstTry("ann"), accepted)
