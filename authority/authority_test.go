@@ -52,6 +52,18 @@ func TestSQLAnswersInOrder(t *testing.T) {
 	require.ErrorContains(t, err, "nowhere", "an empty check must show whether the function is there")
 }
 
+func TestSQLNeverGivesOneQuestionTheRowsOfAnother(t *testing.T) {
+	pool := pgtest.Pool(t)
+	_, err := pool.Exec(t.Context(), `CREATE FUNCTION may(t text, r text, d text, x text) RETURNS SETOF boolean LANGUAGE sql STABLE AS $$
+		SELECT allowed FROM (VALUES ('yes', true), ('no', false), ('twice', true), ('twice', true)) m(name, allowed) WHERE name = r $$`)
+	require.NoError(t, err)
+	auth, err := authority.SQL(pool, "may")
+	requireVerdicts(t, auth, err)
+
+	_, err = auth.Check(t.Context(), []authority.Question{about("twice"), about("stranger")})
+	require.ErrorContains(t, err, "more than one row")
+}
+
 func TestSQLTakesOnlyAName(t *testing.T) {
 	for _, name := range []string{"", "app.may()", "true OR app.may", "a.b.c", `"a"; SELECT "b"`, "may\n"} {
 		_, err := authority.SQL(nil, name)

@@ -20,13 +20,14 @@ type sqlAuthority struct {
 
 // SQL asks the product's own function (tenant text, recipient text, device text, topic text)
 // returns boolean, over a whole set of questions in one statement. NULL means unavailable, so
-// write it with EXISTS.
+// write it with EXISTS. Declared SETOF boolean, with one row, it can be planned into that statement.
 func SQL(pool *pgxpool.Pool, function string) (Authority, error) {
 	if !functionName.MatchString(function) {
 		return nil, fmt.Errorf("authority function must be a name such as app.may_sync, with no arguments, got %q", function)
 	}
 	return sqlAuthority{pool, function, `
-		SELECT ARRAY(SELECT ` + function + `(unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[])))`}, nil
+		SELECT ARRAY(SELECT (SELECT * FROM ` + function + `(q.tenant, q.recipient, q.device, q.topic) answer) FROM (
+			SELECT unnest($1::text[]), unnest($2::text[]), unnest($3::text[]), unnest($4::text[])) q(tenant, recipient, device, topic))`}, nil
 }
 
 func (a sqlAuthority) Check(ctx context.Context, questions []Question) ([]Verdict, error) {

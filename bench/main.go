@@ -35,7 +35,7 @@ var workloads = []workload{
 	{name: "single", title: "One device per transaction", runs: 3, measure: singleDevice},
 	{name: "slow", title: "A provider that answers in 50 ms, and in 250 ms", runs: 3, measure: slowProvider},
 	{name: "uneven", title: "A provider whose answers differ", runs: 3, measure: unevenProvider},
-	{name: "authority", title: "The fan-out with an HTTP authority", runs: 1, measure: httpAuthority},
+	{name: "authority", title: "The fan-out with other authorities", runs: 3, measure: otherAuthorities},
 	{name: "providers", title: "Each provider beside a bare loop on its library", runs: 1, measure: eachProvider},
 	{name: "cost", title: "Cost of Notify to the product's transaction", runs: 3, measure: notifyCost},
 	{name: "edge", title: "Commit to edge subscriber", runs: 3, measure: edgeLatency},

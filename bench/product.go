@@ -22,7 +22,9 @@ import (
 const productSchema = `
 CREATE SCHEMA app;
 CREATE TABLE app.members (tenant text, recipient text, PRIMARY KEY (tenant, recipient));
-CREATE TABLE app.edits (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, topic text NOT NULL);
+CREATE TABLE app.edits (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, topic text NOT NULL);` + maySync
+
+const maySync = `
 CREATE FUNCTION app.may_sync(tenant text, recipient text, device text, topic text) RETURNS boolean
 LANGUAGE sql STABLE AS $$ SELECT EXISTS (SELECT FROM app.members m WHERE m.tenant = $1 AND m.recipient = $2) $$`
 

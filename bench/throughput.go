@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"time"
 
 	"github.com/synchint/synchint/authority"
@@ -84,15 +85,22 @@ func unevenProvider(b *bench) {
 	})
 }
 
-func httpAuthority(b *bench) {
-	b.Note("%s The product's endpoint answers from the same membership table, and its own CPU is not counted.", asFanOut)
-	const subject = "HTTP authority"
-	withSQL, f := b.baseline(), b.standardFanOut()
+func otherAuthorities(b *bench) {
+	b.Note("%s The SETOF function has the body of the fan-out's.", asFanOut)
+	b.Note("The product's endpoint answers from the same membership table, and its own CPU is not counted.")
+	const subject, setOf, ratio = "HTTP authority", "SQL function, RETURNS SETOF boolean", "rate over the fan-out's"
+	f := b.standardFanOut()
 	b.repeat(func() {
+		plain := b.racePlain(comparison, f)
+		b.scope(func() {
+			db := b.enrolled(f.enrolled, apns)
+			db.exec(`DROP FUNCTION app.may_sync;` + strings.Replace(maySync, "RETURNS", "RETURNS SETOF", 1))
+			b.Add(setOf, ratio, b.raceOurs(setOf, f, db, "")/plain)
+		})
 		db := b.enrolled(f.enrolled, apns)
 		endpoint := httptest.NewServer(answerFrom(must(authority.SQL(db.Pool, "app.may_sync"))))
 		b.onExit(endpoint.Close)
-		b.Add(subject, "rate over the SQL authority's", b.raceOurs(subject, f, db, fmt.Sprintf("url: %q, token: %s", endpoint.URL, secret))/withSQL)
+		b.Add(subject, ratio, b.raceOurs(subject, f, db, fmt.Sprintf("url: %q, token: %s", endpoint.URL, secret))/plain)
 	})
 }
 
