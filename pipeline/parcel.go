@@ -9,9 +9,13 @@ import (
 	"github.com/google/uuid"
 )
 
-// MaxItems bounds a parcel that a built-in stage makes, counting an intent's recipients as items.
-// With ids of the greatest length it still fits the 1 MiB that NATS allows a message.
-const MaxItems = 500
+const (
+	// MaxItems bounds a parcel of intents or outcomes, counting an intent's recipients as items.
+	// With ids of the greatest length it still fits the 1 MiB that NATS allows a message.
+	MaxItems = 500
+	// MaxRefs bounds a parcel of references, which hold no names.
+	MaxRefs = 1000
+)
 
 // Parcel is a set of items that a stage handles together.
 type Parcel[T any] struct {

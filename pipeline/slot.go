@@ -84,7 +84,7 @@ func (s Slot) HoldFor() time.Duration { return cmp.Or(s.TTL, 24*time.Hour) }
 // MaxQueued caps the attempts that are closed and not yet submitted: enough to keep dispatch busy,
 // and few enough that a newcomer waits little. Past it, batches stay open and keep absorbing.
 func (s Slot) MaxQueued() int {
-	queued := min(max(2*s.MaxSending(), 32), 8*MaxItems)
+	queued := min(max(2*s.MaxSending(), 32), 4*MaxRefs)
 	if rate := s.Provider.Info().Rate; rate > 0 {
 		return min(queued, max(rate/2, 1))
 	}

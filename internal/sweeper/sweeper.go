@@ -125,7 +125,7 @@ func (s Sweeper) endBackoffs(ctx context.Context) (time.Duration, error) {
 			continue
 		}
 		// An allowance beyond the closer's, so that new work cannot starve retries.
-		room := min(load.Room(2*s.Slots[i].MaxQueued()), pipeline.MaxItems)
+		room := min(load.Room(2*s.Slots[i].MaxQueued()), pipeline.MaxRefs)
 		ended, err := s.Store.EndBackoffs(ctx, s.Slots[i].Name, room)
 		if err != nil {
 			return 0, err
@@ -133,7 +133,7 @@ func (s Sweeper) endBackoffs(ctx context.Context) (time.Duration, error) {
 		if wait = min(wait, interval/10); ended > 0 {
 			s.Broker.WakeRelay()
 		}
-		if ended == pipeline.MaxItems {
+		if ended == pipeline.MaxRefs {
 			wait = 0
 		}
 	}

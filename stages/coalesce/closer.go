@@ -51,10 +51,10 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 		return rest, nil
 	}
 	blocked := min(max(time.Since(turn.progressAt)/10, 5*time.Millisecond), blockedPoll)
-	closing := store.Closing{Slot: slot, Limit: min(load.Room(slot.MaxQueued()), pipeline.MaxItems),
+	closing := store.Closing{Slot: slot, Limit: min(load.Room(slot.MaxQueued()), pipeline.MaxRefs),
 		Freshness: c.config.Delivery.Freshness, MaxTries: c.config.Delivery.MaxTries}
 	// In a backlog, waiting for room for a fair-sized parcel is cheaper than filling every gap.
-	if closing.Limit == 0 || turn.backlog && load.InFlight > 3*closing.Limit && closing.Limit < pipeline.MaxItems {
+	if closing.Limit == 0 || turn.backlog && load.InFlight > 3*closing.Limit && closing.Limit < pipeline.MaxRefs {
 		return blocked, nil
 	}
 	byTenant := turn.byTenant(time.Now())
@@ -72,7 +72,7 @@ func (c *Coalescer) closeSlot(ctx context.Context, slot store.Slot, turn *turn, 
 	if closed.Due > 0 {
 		turn.progressAt = time.Now()
 	}
-	if turn.backlog && closed.Registered == pipeline.MaxItems {
+	if turn.backlog && closed.Registered == pipeline.MaxRefs {
 		c.busyUntil.Store(new(time.Now().Add(backlogWait)))
 	}
 	full := closed.Due == closing.Limit

@@ -135,7 +135,7 @@ func (d *Dispatcher) handle(ctx context.Context, parcel pipeline.Parcel[pipeline
 		if err := d.outcomes.awaitRoom(waitCtx); err != nil {
 			return err
 		}
-		taken, err := d.capacity.take(waitCtx, min(len(refs), pipeline.MaxItems))
+		taken, err := d.capacity.take(waitCtx, min(len(refs), pipeline.MaxRefs))
 		if err != nil {
 			return err
 		}
