@@ -18,6 +18,8 @@ type codec struct {
 	// data is what has been written so far, or what is left to read.
 	data []byte
 	err  error
+	// The last id of each kind.
+	row, attempt, claim uuid.UUID
 }
 
 var errTruncated = errors.New("it ends inside a field")
@@ -83,11 +85,21 @@ func (c *codec) text(s *string) {
 	}
 }
 
-func (c *codec) id(id *uuid.UUID) {
-	if c.reading {
-		copy(id[:], c.take(uint64(len(id))))
-	} else {
-		c.data = append(c.data, id[:]...)
+// id is how many bytes it shares with the last of its kind, then the rest. A parcel's attempts are
+// mostly consecutive and under one claim, so this more than halves what the stream holds and caches.
+func (c *codec) id(id, last *uuid.UUID) {
+	var shared uint64
+	for !c.reading && shared < uint64(len(id)) && id[shared] == last[shared] {
+		shared++
+	}
+	switch number(c, &shared); {
+	case !c.reading:
+		c.data, *last = append(c.data, id[shared:]...), *id
+	case shared > uint64(len(id)):
+		c.fail(errors.New("an id is too long"))
+	default:
+		copy(last[shared:], c.take(uint64(len(id))-shared))
+		*id = *last
 	}
 }
 

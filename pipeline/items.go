@@ -63,14 +63,14 @@ func (i *Intent) fields(c *codec) {
 }
 
 func (r *Ref) fields(c *codec) {
-	c.id(&r.Attempt)
+	c.id(&r.Attempt, &c.attempt)
 	number(c, &r.Try)
 	c.text(&r.Slot)
 }
 
 func (o *Outcome) fields(c *codec) {
 	o.Ref.fields(c)
-	c.id(&o.Claim)
+	c.id(&o.Claim, &c.claim)
 	c.text(&o.Tenant)
 	c.text(&o.Recipient)
 	c.text(&o.Device)

@@ -40,7 +40,7 @@ var (
 )
 
 func (p *Parcel[T]) fields(c *codec, item func(*T, *codec)) {
-	list(c, &p.Rows, func(id *uuid.UUID, c *codec) { c.id(id) })
+	list(c, &p.Rows, func(id *uuid.UUID, c *codec) { c.id(id, &c.row) })
 	list(c, &p.Items, item)
 }
 

@@ -23,6 +23,9 @@ import (
 // Name is the stage's name.
 const Name = "prepare"
 
+// joinBytes is about pipeline.MaxRefs references, since one check has only so long for the authority.
+const joinBytes = 8 << 10
+
 // Config holds what the stage needs. Every field but Meter is required.
 type Config struct {
 	Pool      *pgxpool.Pool
@@ -45,7 +48,7 @@ func New(config Config) pipeline.Stage {
 	db := store.New(config.Pool)
 	p := preparer{db, livecheck.New(db, config.Authority, config.Slots, config.Logger), config.Publisher, metrics.NewChecks(config.Meter)}
 	stage := pipeline.NewStage(Name, pipeline.Closed, p.handle)
-	stage.Workers = 2
+	stage.Workers, stage.JoinBytes = 2, joinBytes
 	return stage
 }
 
