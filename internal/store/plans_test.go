@@ -120,7 +120,9 @@ func (f *fixture) scansOfEachStep() map[string]map[string]int {
 	step("chores", func() { succeed(f.Chores(f.ctx)) })
 	step("quarantine", func() { _, _, err := f.QuarantineStale(f.ctx, 100); check(err) })
 	step("tickets", func() { succeed(f.ClaimTickets(f.ctx, f.slot.Name, 100, time.Minute)) })
-	step("receipts", func() { check(f.SettleReceipts(f.ctx, []store.Receipt{{Attempt: refs["ticket"].Attempt, Outcome: tokenDead}})) })
+	step("receipts", func() {
+		check(f.SettleReceipts(f.ctx, []store.Receipt{{Attempt: refs["ticket"].Attempt, Outcome: tokenDead}}))
+	})
 	step("reconcile", func() {
 		succeed(f.Reconcile(f.ctx, store.Evidence{Tenant: tenant, Attempt: refs["lost"].Attempt, Try: 1, Outcome: providers.Accepted, Text: "seen", GivenBy: "ops"}))
 	})

@@ -7,7 +7,7 @@
 // The queue tables swing between empty and huge faster than their statistics follow, so plans must
 // not depend on statistics. Each transaction switches off every strategy but index lookups, and
 // joins are written as "key = ANY (ARRAY[value])", or as a range over a span of ids, which can only
-// run as one lookup per value or span.
+// run as one lookup per value or span. Each lookup must fit one index only, which plans_test.go checks.
 package store
 
 import (
