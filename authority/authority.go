@@ -23,8 +23,9 @@ const (
 	Denied
 )
 
-// MaxQuestions is the most that one call of Check is given.
-const MaxQuestions = 1000
+// MaxQuestions is the most that one call of Check is given. It is half a full parcel, so that a slow
+// authority answers one call in time and is not taken to be down.
+const MaxQuestions = 500
 
 // Authority is asked twice for each try: when it is prepared, and just before it is sent.
 type Authority interface {

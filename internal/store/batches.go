@@ -14,7 +14,8 @@ const (
 )
 
 // The intents are read from the parcel's row and not from its message, so that a repeated message
-// finds nothing and a forgotten recipient is gone. Rows are locked in key order.
+// finds nothing and a forgotten recipient is gone. Repeats of a topic are merged before devices are
+// looked up. Rows are locked in key order.
 const coalesceIntents = `
 WITH retired AS (
     DELETE FROM synchint.parcels WHERE id = ANY ($1::uuid[]) AND feed = 'intents' RETURNING intents
@@ -23,16 +24,18 @@ WITH retired AS (
 ), recorded AS (
     INSERT INTO synchint.intent_keys (key) SELECT key FROM intent ORDER BY key ON CONFLICT DO NOTHING RETURNING key
 ), change AS (
-    SELECT d.id AS device_id, d.row, i.topic, i.tenant, d.slot, i.revision, i.traceparent,
-        CASE WHEN i.origin_recipient = i.recipient THEN i.origin_device END AS origin_device
+    SELECT d.id AS device_id, d.row, d.slot, i.*
     FROM (
-        SELECT unnest(recipients) AS recipient, tenant, topic, revision, traceparent, origin_recipient, origin_device FROM intent i
-        WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
-        ORDER BY 1
+        SELECT recipient, tenant, topic, origin_device, max(revision) AS revision, max(traceparent) AS traceparent FROM (
+            SELECT recipient, tenant, topic, revision, traceparent, CASE WHEN origin_recipient = recipient THEN origin_device END AS origin_device
+            FROM (
+                SELECT unnest(recipients) AS recipient, * FROM intent i
+                WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
+            ) fresh
+        ) named GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
     ) i, LATERAL (
         SELECT id, ctid AS row, slot FROM synchint.devices d
-        WHERE d.tenant = i.tenant AND d.recipient = i.recipient AND d.state = 'active'
-            AND (d.recipient = i.origin_recipient AND d.device = i.origin_device) IS NOT TRUE
+        WHERE d.tenant = i.tenant AND d.recipient = i.recipient AND d.state = 'active' AND (d.device = i.origin_device) IS NOT TRUE
         OFFSET 0
     ) d
 )

@@ -42,7 +42,7 @@ const maxTopics = `20000`
 var (
 	closeHead = `
 WITH due AS (
-    SELECT device_id, device_row, tenant FROM synchint.batch_topics
+    SELECT ctid AS row, device_id, device_row, tenant FROM synchint.batch_topics
     WHERE slot = $1 AND due_at <= now() AND (SELECT pg_try_advisory_xact_lock(hashtextextended('synchint.close.' || $1, 0)))`
 	closeTail = `
     LIMIT $2 FOR UPDATE SKIP LOCKED
@@ -50,12 +50,12 @@ WITH due AS (
     SELECT *, CASE WHEN slot <> $1 THEN now() -- enrolled in another slot since: that slot's closer takes it
         WHEN greatest(allowed_at, previous_until) > now() THEN greatest(allowed_at, previous_until) END AS held_until
     FROM (
-        SELECT owner.device_id, d.row, d.tenant, d.recipient, d.device, d.slot, last.revision + 1 AS batch_revision, budget.whole_at,
+        SELECT owner.device_id, owner.due_rows, d.row, d.tenant, d.recipient, d.device, d.slot, last.revision + 1 AS batch_revision, budget.whole_at,
             greatest(last.submitted_at + pace.min_gap, budget.whole_at - pace.slack) AS allowed_at,
             CASE WHEN last.unfinished THEN
                 now() + least(greatest((now() - last.closed_at) / 2, interval '20 milliseconds'), interval '3 seconds')
             END AS previous_until
-        FROM (SELECT DISTINCT ON (device_id) device_id, device_row FROM due ORDER BY device_id) owner
+        FROM (SELECT device_id, max(device_row) AS device_row, array_agg(row) AS due_rows FROM due GROUP BY 1 ORDER BY 1) owner
         LEFT JOIN ` + deviceOfOwner(`ctid AS row, platform, pruned_revision, pruned_submitted_at, pruned_budget_at`) + ` ON true
         LEFT JOIN LATERAL (
             SELECT * FROM synchint.attempt_states a WHERE a.device_id = d.id AND a.batch_revision > d.pruned_revision
@@ -81,12 +81,7 @@ WITH due AS (
     FROM (
         SELECT topic.*, d.slot, d.held_until,
             CASE d.held_until WHEN d.allowed_at THEN 'budget' WHEN d.previous_until THEN 'previous_attempt' END AS held_for
-        FROM decided d, LATERAL (
-            SELECT row, row_number() OVER () AS nth FROM (
-                SELECT ctid AS row FROM synchint.batch_topics b
-                WHERE b.device_id = d.device_id AND b.due_at <= now() FOR UPDATE SKIP LOCKED) unlocked
-        ) topic
-        WHERE d.held_until IS NOT NULL LIMIT ` + maxTopics + `
+        FROM decided d, unnest(d.due_rows) WITH ORDINALITY topic(row, nth) WHERE d.held_until IS NOT NULL
     ) free
     WHERE b.ctid = free.row
 ), locked AS MATERIALIZED (

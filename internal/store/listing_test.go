@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/synchint/synchint/internal/localpg/pgtest"
 	"github.com/synchint/synchint/internal/store"
 )
 
@@ -40,8 +39,7 @@ SELECT min(notified_at), 'intents', '', count(*), array_agg(o) FROM synchint.out
 
 // The work is measured in rows, which a busy machine does not change. -crowd 300000 -v shows times.
 func TestReadsStayBoundedInACrowd(t *testing.T) {
-	t.Parallel()
-	f := fixtureOn(t, loneConnection(t, pgtest.URL(t)))
+	f := newCountingFixture(t)
 	ctx, db, exec := f.ctx, f.Store, f.exec
 	exec(`SELECT set_config('test.crowd', $1::integer::text, false)`, *crowdSize)
 	exec(fillCrowd)
@@ -49,7 +47,7 @@ func TestReadsStayBoundedInACrowd(t *testing.T) {
 	boundedBut := func(name string, most int, exceptions map[string]int, read func()) {
 		t.Helper()
 		start, total := time.Now(), 0
-		for relation, count := range f.counted("pg_stat_get_tuples_returned", read) {
+		for relation, count := range f.rowsRead(read) {
 			require.LessOrEqual(t, count, cmp.Or(exceptions[relation], most), "%s read too much of %s", name, relation)
 			total += count
 		}

@@ -10,7 +10,7 @@ import (
 // Tallied is what one call of Tally found.
 type Tallied struct {
 	Worked bool
-	// Behind means that more is ready to be counted.
+	// Behind means that more is ready to be counted or pruned.
 	Behind bool
 }
 

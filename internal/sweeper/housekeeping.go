@@ -6,7 +6,7 @@ import (
 )
 
 // pruner returns the pass that deletes old rows. With a backlog it rests as long as it worked.
-func (s Sweeper) pruner() func(context.Context) (time.Duration, error) {
+func (s Sweeper) pruner() pass {
 	idle := min(max(s.Retention/10, interval), 30*time.Second)
 	compactedAt := time.Now().Add(-time.Minute)
 	return func(ctx context.Context) (time.Duration, error) {

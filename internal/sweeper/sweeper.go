@@ -20,7 +20,11 @@ const (
 	interval   = time.Second
 	claimLimit = 200
 	rowLimit   = 2000
+	maxSkip    = 10 * time.Second
 )
+
+// pass does a bounded amount of work, and returns how long to wait before the next.
+type pass = func(context.Context) (time.Duration, error)
 
 // Sweeper needs every field.
 type Sweeper struct {
@@ -37,13 +41,13 @@ type Sweeper struct {
 // Run blocks until ctx ends. Housekeeping has loops of its own, so it never holds up a repair.
 func (s Sweeper) Run(ctx context.Context) {
 	var loops sync.WaitGroup
-	for name, pass := range map[string]func(context.Context) (time.Duration, error){
+	for name, job := range map[string]pass{
 		"sweeper": s.sweeper(), "pruner": s.pruner(), "vacuum": s.vacuum, "tally": s.tally,
 	} {
 		loops.Go(func() {
 			// The first wait lets receipts store the outcomes that arrived while nothing ran.
 			if pipeline.Sleep(ctx, interval) {
-				pipeline.Loop{Name: name, Pass: pass, Logger: s.Logger}.Run(ctx)
+				pipeline.Loop{Name: name, Pass: job, Logger: s.Logger}.Run(ctx)
 			}
 		})
 	}
@@ -51,34 +55,49 @@ func (s Sweeper) Run(ctx context.Context) {
 }
 
 // sweeper returns the pass that repairs.
-func (s Sweeper) sweeper() func(context.Context) (time.Duration, error) {
-	var expireAt time.Time
-	// Expiry reads every retry that is due, so it must not run for each parcel of them that leaves.
-	expire := func(ctx context.Context) (time.Duration, error) {
-		start := time.Now()
-		expired, err := s.Store.Expire(ctx, 5*rowLimit)
-		s.Repairs.Expired(expired)
-		expireAt = time.Now().Add(10 * time.Since(start))
-		return interval, err
-	}
+func (s Sweeper) sweeper() pass {
+	// These read every due retry or every parcel, so they must not run for each parcel of retries that leaves.
+	expire, redrive := sparingly(s.expire), sparingly(s.redrive)
 	return func(ctx context.Context) (time.Duration, error) {
 		chores, err := s.Store.Chores(ctx)
 		if err != nil {
 			return 0, err
 		}
 		wait := interval
-		do := func(needed bool, chore func(context.Context) (time.Duration, error)) {
+		do := func(needed bool, chore pass) {
 			if needed {
 				next, choreErr := chore(ctx)
 				wait, err = min(wait, next), errors.Join(err, choreErr)
 			}
 		}
 		do(chores.StaleClaims, s.quarantine)
-		do((chores.OldParcels || chores.Backoffs) && time.Now().After(expireAt), expire)
-		do(chores.OldParcels, s.redrive)
+		do(chores.OldParcels || chores.Backoffs, expire)
+		do(chores.OldParcels, redrive)
 		do(chores.Backoffs, s.endBackoffs)
 		return wait, err
 	}
+}
+
+// sparingly skips a chore until ten times its last run has passed. A failed run does not count.
+func sparingly(chore pass) pass {
+	var nextAt time.Time
+	return func(ctx context.Context) (time.Duration, error) {
+		start := time.Now()
+		if start.Before(nextAt) {
+			return interval, nil
+		}
+		wait, err := chore(ctx)
+		if err == nil {
+			nextAt = time.Now().Add(min(10*time.Since(start), maxSkip))
+		}
+		return wait, err
+	}
+}
+
+func (s Sweeper) expire(ctx context.Context) (time.Duration, error) {
+	expired, err := s.Store.Expire(ctx, 5*rowLimit)
+	s.Repairs.Expired(expired)
+	return interval, err
 }
 
 func (s Sweeper) quarantine(ctx context.Context) (time.Duration, error) {

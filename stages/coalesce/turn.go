@@ -5,8 +5,9 @@ import "time"
 const (
 	turnInterval = 50 * time.Millisecond
 	// Going by tenant steps over the batches that are not yet due, which may be millions. The next
-	// turn waits this many times as long as that took.
-	steppingRest = 8
+	// turn waits this many times as long as that took, but a stall must not end the turns for long.
+	steppingRest    = 8
+	maxTurnInterval = 2 * time.Second
 )
 
 // turn keeps one slot fair. Batches close oldest first; while there is a backlog, some closings go
@@ -33,6 +34,6 @@ func (t *turn) tookTenants(now time.Time, took time.Duration, full bool, lastTen
 		t.afterTenant = lastTenant
 	}
 	if !wraps { // past the last tenant, the same turn goes on from the first
-		t.nextAt, t.spent = now.Add(max(turnInterval, steppingRest*(t.spent-2*t.usual))), 0
+		t.nextAt, t.spent = now.Add(min(max(turnInterval, steppingRest*(t.spent-2*t.usual)), maxTurnInterval)), 0
 	}
 }

@@ -10,7 +10,9 @@ import (
 
 func TestTurnsByTenantTakeABoundedShareOfABacklog(t *testing.T) {
 	const closing = 10 * time.Millisecond
-	for stepping, wantGap := range map[time.Duration]time.Duration{0: turnInterval, 110 * time.Millisecond: 800 * time.Millisecond} {
+	for stepping, wantGap := range map[time.Duration]time.Duration{
+		0: turnInterval, 110 * time.Millisecond: 800 * time.Millisecond, 10 * time.Second: maxTurnInterval,
+	} {
 		now, turn := time.Now(), turn{afterTenant: "giant"}
 		require.False(t, turn.byTenant(now), "no backlog")
 		turn.tookOldest(closing, true)

@@ -40,6 +40,7 @@ DECLARE
     first_closed timestamptz;
     this_minute timestamptz;
     due uuid[];
+    pruned integer;
 BEGIN
     worked := false;
     behind := false;
@@ -102,6 +103,8 @@ BEGIN
         SELECT old.ctid FROM (VALUES (interval '1 minute', least(retention, '1 hour')), ('1 hour', retention)) kept(span, age), LATERAL (
             SELECT ctid FROM synchint.tallies t WHERE t.span = kept.span AND starts_at < now() - kept.age - kept.span AND slot > ''
             ORDER BY starts_at LIMIT 5 * row_limit) old));
+    GET DIAGNOSTICS pruned = ROW_COUNT;
+    behind := behind OR pruned >= 5 * row_limit;
 END $$;
 
 -- The lock waits out a tally that has read the tenant's attempts, and would write its name back.
