@@ -17,6 +17,7 @@ type turn struct {
 	afterTenant string
 	nextAt      time.Time
 	// usual is how long the last closing of the oldest took, and spent how long this turn has.
+	// A turn may take two closings; the rest of its time went on stepping.
 	usual, spent time.Duration
 
 	progressAt time.Time
