@@ -138,6 +138,7 @@ const (
 	peakMemory = "peak MB"
 	p99        = "p99 ms"
 	worst      = "max ms"
+	overFanOut = "rate over the fan-out's"
 )
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1e3 }

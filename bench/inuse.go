@@ -4,7 +4,6 @@ import "time"
 
 // inUse repeats the fan-out in states that a deployment reaches only after it has run for a while.
 func inUse(b *bench) {
-	const ratio = "rate over the fan-out's"
 	b.Note("%s The waiting batches are of 1,000 other tenants, and are held for their budget.", asFanOut)
 	b.Note("The second change follows the first fan-out, once the sweeper has vacuumed the queues. Its figures count the pushes that it holds back, until every batch is held.")
 	f := b.standardFanOut()
@@ -14,7 +13,7 @@ func inUse(b *bench) {
 			db.exec(fill, args...)
 			db.exec("VACUUM (ANALYZE)")
 			db.exec("CHECKPOINT")
-			b.Add(subject, ratio, b.raceOurs(subject, f, db, "")/plain)
+			b.Add(subject, overFanOut, b.raceOurs(subject, f, db, "")/plain)
 		})
 	}
 	b.repeat(func() {

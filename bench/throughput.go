@@ -79,7 +79,7 @@ func unevenProvider(b *bench) {
 	b.repeat(func() {
 		b.behave(Behaviour{Slot: apns, Uneven: true})
 		db := b.enrolled(f.enrolled, apns)
-		b.Add(subject, "rate over the fan-out's", b.raceOurs(subject, f, db, "")/even)
+		b.Add(subject, overFanOut, b.raceOurs(subject, f, db, "")/even)
 		b.Add(subject, "stored bytes/push", query[float64](db, `SELECT pg_total_relation_size('synchint.attempt_records')
 			+ pg_total_relation_size('synchint.attempt_spans')`)/float64(len(f.woken)))
 	})
@@ -88,19 +88,19 @@ func unevenProvider(b *bench) {
 func otherAuthorities(b *bench) {
 	b.Note("%s The SETOF function has the body of the fan-out's.", asFanOut)
 	b.Note("The product's endpoint answers from the same membership table, and its own CPU is not counted.")
-	const subject, setOf, ratio = "HTTP authority", "SQL function, RETURNS SETOF boolean", "rate over the fan-out's"
+	const subject, setOf = "HTTP authority", "SQL function, RETURNS SETOF boolean"
 	f := b.standardFanOut()
 	b.repeat(func() {
 		plain := b.racePlain(comparison, f)
 		b.scope(func() {
 			db := b.enrolled(f.enrolled, apns)
 			db.exec(`DROP FUNCTION app.may_sync;` + strings.Replace(maySync, "RETURNS", "RETURNS SETOF", 1))
-			b.Add(setOf, ratio, b.raceOurs(setOf, f, db, "")/plain)
+			b.Add(setOf, overFanOut, b.raceOurs(setOf, f, db, "")/plain)
 		})
 		db := b.enrolled(f.enrolled, apns)
 		endpoint := httptest.NewServer(answerFrom(must(authority.SQL(db.Pool, "app.may_sync"))))
 		b.onExit(endpoint.Close)
-		b.Add(subject, ratio, b.raceOurs(subject, f, db, fmt.Sprintf("url: %q, token: %s", endpoint.URL, secret))/plain)
+		b.Add(subject, overFanOut, b.raceOurs(subject, f, db, fmt.Sprintf("url: %q, token: %s", endpoint.URL, secret))/plain)
 	})
 }
 

@@ -88,19 +88,22 @@ func (c *codec) text(s *string) {
 // id is how many bytes it shares with the last of its kind, then the rest. A parcel's attempts are
 // mostly consecutive and under one claim, so this more than halves what the stream holds and caches.
 func (c *codec) id(id, last *uuid.UUID) {
+	const size = uint64(len(id))
 	var shared uint64
-	for !c.reading && shared < uint64(len(id)) && id[shared] == last[shared] {
-		shared++
-	}
-	switch number(c, &shared); {
-	case !c.reading:
+	if !c.reading {
+		for shared < size && id[shared] == last[shared] {
+			shared++
+		}
+		number(c, &shared)
 		c.data, *last = append(c.data, id[shared:]...), *id
-	case shared > uint64(len(id)):
-		c.fail(errors.New("an id is too long"))
-	default:
-		copy(last[shared:], c.take(uint64(len(id))-shared))
-		*id = *last
+		return
 	}
+	if number(c, &shared); shared > size {
+		c.fail(errors.New("an id is too long"))
+		return
+	}
+	copy(last[shared:], c.take(size-shared))
+	*id = *last
 }
 
 func (c *codec) flag(b *bool) {

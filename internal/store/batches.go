@@ -26,13 +26,13 @@ WITH retired AS (
 ), change AS (
     SELECT d.id AS device_id, d.row, d.slot, i.*
     FROM (
-        SELECT recipient, tenant, topic, origin_device, max(revision) AS revision, max(traceparent) AS traceparent FROM (
-            SELECT recipient, tenant, topic, revision, traceparent, CASE WHEN origin_recipient = recipient THEN origin_device END AS origin_device
-            FROM (
-                SELECT unnest(recipients) AS recipient, * FROM intent i
-                WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
-            ) fresh
-        ) named GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+        SELECT recipient, tenant, topic, CASE WHEN origin_recipient = recipient THEN origin_device END AS origin_device,
+            max(revision) AS revision, max(traceparent) AS traceparent
+        FROM (
+            SELECT unnest(recipients) AS recipient, * FROM intent i
+            WHERE (i.key IN (SELECT key FROM recorded)) IS TRUE -- IS TRUE makes it one hashed lookup, not a join
+        ) fresh
+        GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
     ) i, LATERAL (
         SELECT id, ctid AS row, slot FROM synchint.devices d
         WHERE d.tenant = i.tenant AND d.recipient = i.recipient AND d.state = 'active' AND (d.device = i.origin_device) IS NOT TRUE

@@ -63,6 +63,7 @@ CROSS JOIN LATERAL (SELECT a.device_id, a.device_row) owner
 LEFT JOIN ` + deviceOfOwner(`state, expires_at, paused_identity, muted, suppressed_until,
     key_id, sealed_token, platform, push_group, generation, enrolled_at`) + ` ON true,
 LATERAL (
+    -- Asking first whether the device ever confirms spares a lookup per topic, unless there is only one.
     SELECT CASE WHEN ` + anyWatermark + `
         AND (cardinality(a.topics) = 1 OR (SELECT true FROM synchint.watermarks w WHERE w.device_id = a.device_id LIMIT 1)) THEN ARRAY(
         SELECT topic FROM (SELECT a.device_id, unnest(a.topics) AS topic, unnest(a.revisions) AS revision) b

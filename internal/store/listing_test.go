@@ -46,13 +46,13 @@ func TestReadsStayBoundedInACrowd(t *testing.T) {
 
 	boundedBut := func(name string, most int, exceptions map[string]int, read func()) {
 		t.Helper()
-		start, total := time.Now(), 0
-		for relation, count := range f.rowsRead(read) {
+		took, total := time.Duration(0), 0
+		for relation, count := range f.rowsRead(func() { start := time.Now(); read(); took = time.Since(start) }) {
 			require.LessOrEqual(t, count, cmp.Or(exceptions[relation], most), "%s read too much of %s", name, relation)
 			total += count
 		}
 		require.Positive(t, total)
-		t.Logf("%s: %d rows in %s", name, total, time.Since(start))
+		t.Logf("%s: %d rows in %s", name, total, took)
 	}
 	bounded := func(name string, most int, read func()) {
 		t.Helper()

@@ -20,11 +20,11 @@ WITH old AS MATERIALIZED (
     SELECT a.*, s.submitted_at FROM (
         SELECT * FROM synchint.attempt_spans s WHERE ` + oldSpan + ` AND ` + spanIsOver + ` ORDER BY last_id FOR UPDATE SKIP LOCKED
     ) s, LATERAL (
-        SELECT a.ctid AS row, later.id IS NULL AS is_last FROM synchint.attempt_records a
+        SELECT a.ctid AS row, later.batch_revision IS NULL AS is_last FROM synchint.attempt_records a
         LEFT JOIN LATERAL (
-            SELECT device_id AS id FROM synchint.attempt_records
+            SELECT batch_revision FROM synchint.attempt_records
             WHERE device_id = a.device_id AND batch_revision > a.batch_revision LIMIT 1) later ON true
-        WHERE a.id BETWEEN s.first_id AND s.last_id AND (later.id IS NOT NULL
+        WHERE a.id BETWEEN s.first_id AND s.last_id AND (later.batch_revision IS NOT NULL
             OR coalesce((SELECT true FROM synchint.devices d WHERE d.id = a.device_id FOR NO KEY UPDATE SKIP LOCKED),
                 (SELECT false FROM synchint.devices d WHERE d.id = a.device_id), true))
         FOR UPDATE OF a SKIP LOCKED

@@ -30,11 +30,13 @@ func (t *turn) tookOldest(took time.Duration, full bool) { t.backlog, t.usual = 
 
 func (t *turn) tookTenants(now time.Time, took time.Duration, full bool, lastTenant string) {
 	t.spent += took
-	wraps := !full && t.afterTenant != ""
-	if t.afterTenant = ""; full {
+	switch {
+	case full:
 		t.afterTenant = lastTenant
+	case t.afterTenant != "":
+		t.afterTenant = "" // past the last tenant: the same turn goes on from the first
+		return
 	}
-	if !wraps { // past the last tenant, the same turn goes on from the first
-		t.nextAt, t.spent = now.Add(min(max(turnInterval, steppingRest*(t.spent-2*t.usual)), maxTurnInterval)), 0
-	}
+	stepping := t.spent - 2*t.usual
+	t.nextAt, t.spent = now.Add(min(max(turnInterval, steppingRest*stepping), maxTurnInterval)), 0
 }
